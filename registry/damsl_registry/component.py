@@ -1,0 +1,85 @@
+"""How a component is declared: its name, options and traits, and where its code lives."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any, Literal, get_args
+
+from pydantic import BaseModel, ConfigDict
+
+from damsl_registry.errors import UserError
+
+Kind = Literal["dataset", "backbone", "pretrainer", "finetuner", "head"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+class Options(BaseModel):
+    """A component's settings. Fields are the schema, and their docstrings are the help text."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What a fine-tuner or a head promises. `damsl-toolkit check` holds it to that."""
+
+    transductive: bool = False
+    """A query's answer depends on the other queries."""
+    min_ways: int = 2
+    max_ways: int | None = None
+    max_queries: int | None = None
+    """The engine splits larger query sets into chunks of at most this many."""
+    frozen: bool = False
+    """Fine-tuners: scores follow so quickly from stored features that they are not stored."""
+    features: bool = False
+    """Heads: needs features as well as scores."""
+    trainable: bool = False
+    """Heads: `damsl-toolkit train` must fit its parameters, for one number of ways."""
+
+    def allows(self, n_way: int) -> bool:
+        return self.min_ways <= n_way <= (self.max_ways or n_way)
+
+
+@dataclass(frozen=True)
+class Component:
+    """One registered implementation of a contract."""
+
+    name: str
+    summary: str
+    target: str | type
+    """The class, or "module:Class" so that it is imported only when it is used."""
+    options: type[Options] = Options
+    traits: Traits | Callable[[Any], Traits] = Traits()
+    """The traits, or a function from the options to the traits."""
+    version: int = 1
+    """Raise this when weights trained by earlier code must no longer be used."""
+    shorthand: Callable[[str], Mapping[str, Any] | None] | None = None
+    """Maps an unregistered name to options of this component, or to None if it is not one."""
+    example: Mapping[str, Any] = field(default_factory=dict)
+    """Options for `damsl-toolkit check`, where the defaults are not enough."""
+
+    @property
+    def module(self) -> str:
+        target = self.target
+        return target.partition(":")[0] if isinstance(target, str) else target.__module__
+
+    def load(self) -> Any:
+        """Import and return the class."""
+        if not isinstance(self.target, str):
+            return self.target
+        try:
+            return getattr(import_module(self.module), self.target.partition(":")[2])
+        except Exception as error:
+            raise UserError(
+                f"The code of '{self.name}' ({self.target}) does not load: {error!r}. "
+                "Mend or reinstall its plugin."
+            ) from error
+
+    def traits_for(self, options: Options) -> Traits:
+        return self.traits if isinstance(self.traits, Traits) else self.traits(options)
