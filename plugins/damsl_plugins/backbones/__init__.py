@@ -1,0 +1,61 @@
+"""Built-in backbones and their options."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from damsl_registry import Component, Options
+
+Size = Annotated[int, Field(ge=16, le=1024)]
+Zoom = Annotated[float, Field(ge=1, le=2)]
+
+
+class ImageOptions(Options):
+    size: Size = 224
+    """Side of the input, in pixels."""
+    zoom: Zoom = 1.15
+    """Images are resized to this multiple of `size`, then cropped to their centre."""
+    depths: tuple[int, ...] | None = None
+    """Stages whose mean features come before the output. By default half and three quarters."""
+    tail: str | None = None
+    """The module at which `last-block` starts tuning. By default the last stage."""
+
+
+class ResNet10Options(ImageOptions):
+    stem: Literal["standard", "small"] = "standard"
+    """`small` is a 3 x 3 convolution of stride 1, for images of 32 to 84 px."""
+    width: Annotated[int, Field(ge=4, le=256)] = 64
+    """Channels of the first stage; each later stage doubles them."""
+
+
+class TimmOptions(ImageOptions):
+    model: str
+    """A timm model name, such as resnet18.tv_in1k."""
+    pretrained: bool = True
+    """Start from the hub's weights."""
+    zoom: Zoom = 1.0
+    """Images are resized to this multiple of `size`, then cropped to their centre."""
+
+
+COMPONENTS = [
+    Component(
+        "resnet10",
+        "The paper's ResNet10, untrained; also with a small-image stem",
+        f"{__name__}.resnet10:ResNet10",
+        ResNet10Options,
+    ),
+    Component(
+        "resnet10t",
+        "timm's ResNet10 with a deep stem, untrained",
+        f"{__name__}.resnet10:ResNet10T",
+        ImageOptions,
+    ),
+    Component(
+        "timm",
+        "Any timm model. A name with a tag, such as resnet18.tv_in1k, works as it is",
+        f"{__name__}.hub:HubBackbone",
+        TimmOptions,
+        shorthand=lambda name: {"model": name} if "." in name else None,
+        example={"model": "resnet18", "size": 64},
+    ),
+]

@@ -1,0 +1,29 @@
+"""Built-in datasets."""
+
+from damsl_registry import Component
+
+COMPONENTS = [
+    Component(name, summary, f"{__name__}.{target}")
+    for name, target, summary in [
+        ("folder", "folder:ClassFolders", "One folder of images per class"),
+        ("csv", "label_csv:LabelCsv", "A CSV file with the columns path, label and maybe group"),
+        ("digits", "digits:Digits", "scikit-learn's 1,797 handwritten digits; no download"),
+        (
+            "mini-imagenet",
+            "label_files:MiniImageNet",
+            "The 64 training classes: the paper's source",
+        ),
+        ("cropdisease", "trees:CropDisease", "Plant leaves, without ready-made rotated copies"),
+        ("eurosat", "trees:EuroSat", "Satellite images; downloads itself"),
+        ("isic2018", "label_files:Isic2018", "Skin lesions, from the Task 3 training set"),
+        ("chestx", "label_files:ChestX", "Chest X-rays that have one of seven findings"),
+        ("dtd", "trees:Dtd", "Describable textures; downloads itself"),
+        ("cifar100", "cifar100:Cifar100", "CIFAR-100's training split; downloads itself"),
+        ("caltech256", "trees:Caltech256", "257 object classes, with clutter; downloads itself"),
+        (
+            "places",
+            "trees:Places",
+            "Every other Places365 class, 200 images each; downloads itself",
+        ),
+    ]
+]

@@ -1,0 +1,23 @@
+"""Small operations on features [..., n, d] that several components share."""
+
+from torch import Tensor
+from torch.nn.functional import normalize, one_hot
+
+
+def unit(features: Tensor) -> Tensor:
+    return normalize(features, dim=-1)
+
+
+def flatten_peaks(features: Tensor) -> Tensor:
+    """Signed square roots at unit length, so that no few channels dominate a similarity."""
+    return unit(features.abs().sqrt().copysign(features))
+
+
+def class_means(features: Tensor, labels: Tensor, n_way: int) -> Tensor:
+    members = one_hot(labels, n_way).to(features)
+    return members.mT @ features / members.sum(-2)[..., None]
+
+
+def squared_distances(rows: Tensor, columns: Tensor) -> Tensor:
+    norms = rows.square().sum(-1)[..., :, None] + columns.square().sum(-1)[..., None, :]
+    return norms - 2 * rows @ columns.mT

@@ -1,0 +1,23 @@
+"""Zhou et al. 2004, "Learning with Local and Global Consistency"."""
+
+import torch
+from torch import Tensor
+
+from damsl_plugins.heads.feature_head import FeatureHead, nearest
+from damsl_registry.contracts import ScoredTask
+
+
+class LabelPropagation(FeatureHead):
+    """The closed form (I - alpha S)^-1 Y on a Gaussian nearest-neighbour graph."""
+
+    def forward(self, task: ScoredTask) -> Tensor:
+        options = self.options
+        points = torch.cat(self.features(task), 1)
+        cosines = points @ points.mT
+        linked = nearest(cosines, options.neighbours)
+        graph = (options.temperature * (cosines - 1)).exp() * linked.maximum(linked.mT)
+        scale = graph.sum(-1, keepdim=True).clamp_min(1e-30).rsqrt()
+        identity = torch.eye(points.shape[1], device=points.device)
+        spread = torch.linalg.inv(identity - options.alpha * scale * graph * scale.mT)
+        seeds = task.one_hot / task.one_hot.sum(1, keepdim=True)
+        return (spread[:, task.n_support :, : task.n_support] @ seeds).clamp_min(1e-30).log()
