@@ -1,0 +1,3 @@
+from damsl_toolkit.cli import main
+
+main()

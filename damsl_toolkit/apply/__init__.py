@@ -1,0 +1,1 @@
+"""`fit`, `predict` and `boost`: the pipeline on a user's own images or scores."""

@@ -1,0 +1,51 @@
+"""The command line: one verb a file. Each imports torch only once it needs it."""
+
+import sys
+
+import typer
+
+from damsl_registry import UserError
+from damsl_toolkit.cli import (
+    audit,
+    boost,
+    check,
+    demo,
+    evaluate,
+    fit,
+    listing,
+    new_plugin,
+    predict,
+    report,
+    show,
+    store,
+    train,
+)
+
+app = typer.Typer(
+    help="Score-based boosting for cross-domain few-shot learning. Start with `demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(demo.demo)
+app.command("list")(listing.list_components)
+app.command()(show.show)
+app.command()(train.train)
+app.command()(evaluate.evaluate)
+app.command()(audit.audit)
+app.command()(report.report)
+app.command()(fit.fit)
+app.command()(predict.predict)
+app.command()(boost.boost)
+app.command()(new_plugin.new_plugin)
+app.command()(check.check)
+app.command()(store.store)
+
+
+def main() -> None:
+    try:
+        app(prog_name="damsl-toolkit")
+    except (UserError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

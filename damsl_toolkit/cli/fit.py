@@ -1,0 +1,88 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from damsl_toolkit.cli import options as o
+from damsl_toolkit.cli.printing import print_table
+
+if TYPE_CHECKING:
+    from damsl_toolkit.apply.cross_validation import CrossValidation
+
+MOST_SUSPECTS = 20
+
+
+def fit(
+    labelled: Annotated[
+        str, Argument(help="Class folders, or a CSV of path, label and maybe group.")
+    ],
+    output: o.Output,
+    recipe: Annotated[str, Option(help="A name or a YAML file.")] = "fast",
+    validate: Annotated[bool, Option(help="Cross-validate, at the cost of five more fits.")] = True,
+    source: o.Source = None,
+    scale: o.Scale = None,
+    sets: o.Sets = None,
+    plugins: o.Plugins = None,
+    device: o.Device = "auto",
+) -> None:
+    """Fit a classifier to labelled images and save it as one file.
+
+    Example: damsl-toolkit fit labelled/ -o leaves.damsl
+    """
+    import numpy as np
+
+    from damsl_toolkit.apply.cross_validation import cross_validate
+    from damsl_toolkit.apply.fitted import number_classes
+    from damsl_toolkit.apply.inputs import distinct
+    from damsl_toolkit.apply.model import Model
+    from damsl_toolkit.data.datasets import open_data
+    from damsl_toolkit.output import check_output
+    from damsl_toolkit.recipes.resolving import Changes, resolve_one
+    from damsl_toolkit.workspace import Workspace
+
+    workspace = Workspace.open(plugins or (), device)
+    checked = resolve_one(
+        workspace.registry, recipe, Changes(scale, o.parse_sets(sets), source=source)
+    )
+    data = open_data(workspace, labelled)
+    dataset, pictures = data.dataset, data.pictures()
+    check_output(output, Path(labelled), Path(recipe), *(picture.place for picture in pictures))
+    kept = distinct(pictures, dataset.labels)
+    pictures = [pictures[index] for index in kept]
+    classes, labels = number_classes([dataset.labels[index] for index in kept])
+
+    def fit_to(chosen: np.ndarray) -> Model:
+        own = [pictures[index] for index in chosen]
+        return Model.fit(
+            workspace, checked, own, classes.tolist(), labels[chosen], dataset.augmentation
+        )
+
+    def answer(model: Model, chosen: np.ndarray) -> np.ndarray:
+        return model.probabilities([pictures[index] for index in chosen], inductive=True)
+
+    model = fit_to(np.arange(len(pictures)))
+    if validate:
+        groups = [dataset.groups[index] for index in kept] if dataset.groups else kept
+        found = cross_validate(fit_to, answer, labels.numpy(), groups)
+        _report(found, classes.tolist(), [dataset.ids[index] for index in kept])
+    model.save(output)
+    copies = f" ({len(data) - len(kept)} exact copies were left out)" * (len(kept) < len(data))
+    print(
+        f"Wrote {output}: {checked.name} on {len(kept)} images of {len(classes)} classes{copies}."
+    )
+
+
+def _report(found: "CrossValidation", classes: list[str], ids: list[str]) -> None:
+    rows = []
+    for label, name in [*enumerate(classes), (None, "all")]:
+        accuracy = found.accuracy(label)
+        count = len(ids) if label is None else (found.labels == label).sum()
+        rows.append((name, count, "too few to test" if accuracy is None else f"{accuracy:.1f}"))
+    print_table(["Class", "Images", "Cross-validated accuracy %"], rows)
+    if suspects := found.suspects():
+        print("These look mislabelled:")
+    for index, label, probability in suspects[:MOST_SUSPECTS]:
+        given = classes[found.labels[index]]
+        print(f"  {ids[index]} is {given}, but looks {probability:.0%} like {classes[label]}")
+    if len(suspects) > MOST_SUSPECTS:
+        print(f"  and {len(suspects) - MOST_SUSPECTS} more")

@@ -1,0 +1,62 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from damsl_registry import UserError
+from damsl_toolkit.cli import options as o
+
+UNREADABLE = "(unreadable)"
+
+
+def predict(
+    model: Annotated[Path, Argument(help="From `fit`.")],
+    paths: Annotated[
+        list[str], Argument(metavar="PATH...", help="Files, folders or quoted globs.")
+    ],
+    output: o.Output,
+    html: Annotated[
+        Path | None, Option(help="Also write a page of the least certain images.")
+    ] = None,
+    inductive: o.Inductive = False,
+    plugins: o.Plugins = None,
+    device: o.Device = "auto",
+) -> None:
+    """Classify images. Writes path, label, confidence and a probability a class.
+
+    An unreadable image gets the label (unreadable), and the exit status is then 1.
+
+    Example: damsl-toolkit predict leaves.damsl photos/ -o answers.csv --html next.html
+    """
+    from damsl_toolkit.apply.contact_sheet import write_contact_sheet
+    from damsl_toolkit.apply.inputs import find_images
+    from damsl_toolkit.apply.model import Model
+    from damsl_toolkit.data.pictures import Picture
+    from damsl_toolkit.output import check_output, write_csv
+    from damsl_toolkit.progress import progress_bar
+    from damsl_toolkit.workspace import Workspace
+
+    files = find_images(paths)
+    for target in filter(None, (output, html)):
+        check_output(target, model, *files)
+    if html and html.resolve() == output.resolve():
+        raise UserError("--html and --output must be different files.")
+    loaded = Model.load(Workspace.open(plugins or (), device), model)
+    unreadable: dict[int, str] = {}
+    with progress_bar("Images", len(files), shown=True) as advance:
+        pictures = [Picture(file, file) for file in files]
+        probabilities = loaded.probabilities(pictures, inductive, advance, unreadable)
+    rows = (
+        [file, UNREADABLE, *[""] * (1 + len(row))]
+        if index in unreadable
+        else [file, str(loaded.classes[row.argmax()]), float(row.max()), *row.tolist()]
+        for index, (file, row) in enumerate(zip(files, probabilities, strict=True))
+    )
+    write_csv(output, ["path", "label", "confidence", *map(str, loaded.classes)], rows)
+    if html:
+        write_contact_sheet(html, files, loaded.classes, probabilities)
+    for index in sorted(unreadable):
+        print(unreadable[index], file=sys.stderr)
+    print(f"Wrote {output}: {len(files)} images, {len(unreadable)} of them unreadable.")
+    raise Exit(1 if unreadable else 0)

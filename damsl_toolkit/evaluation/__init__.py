@@ -1,0 +1,1 @@
+"""`evaluate` and `audit`: episodes in, results out."""

@@ -1,0 +1,54 @@
+"""Builds backbones and loads their weights."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from damsl_registry import UserError
+from damsl_registry.contracts import Backbone
+from damsl_toolkit.formats import read_tensors
+from damsl_toolkit.identity import digest, digest_tensors
+from damsl_toolkit.recipes.model import Part
+from damsl_toolkit.workspace import Workspace
+
+
+def build_backbone(
+    workspace: Workspace, part: Part, weights: dict[str, Tensor] | None, seed: int, precision: str
+) -> Backbone:
+    with workspace.seeded(seed):
+        backbone: Backbone = workspace.build(part, weights is None)
+    if weights is not None:
+        backbone.load_weights(weights)
+    backbone.precision = workspace.precision(precision)
+    backbone.to(workspace.device)
+    for module in backbone.modules():
+        if isinstance(module, torch.nn.Conv2d):
+            module.to(memory_format=torch.channels_last)
+    return backbone.eval()
+
+
+def load_backbone(
+    workspace: Workspace, part: Part, file: Path | None, seed: int, precision: str
+) -> Backbone:
+    weights = read_tensors(file, "weights", foreign=True)[0] if file else None
+    try:
+        return build_backbone(workspace, part, weights, seed, precision)
+    except RuntimeError as error:
+        if file is None:
+            raise
+        raise UserError(
+            f"The weights in {file} do not fit this backbone. Name the model that they were "
+            f"saved from. Torch says: {' '.join(str(error).split())[:240]}"
+        ) from error
+
+
+def shared_backbone(
+    workspace: Workspace, part: Part, file: Path | None, seed: int, precision: str
+) -> tuple[Backbone, str]:
+    """The process's one frozen instance, and the digest of its weights."""
+    key = digest(part.to_dict(), str(file), seed, precision)
+    if key not in workspace.backbones:
+        backbone = load_backbone(workspace, part, file, seed, precision).requires_grad_(False)
+        workspace.backbones[key] = backbone, digest_tensors(backbone.state_dict())
+    return workspace.backbones[key]

@@ -1,0 +1,120 @@
+"""Images as a fine-tuner sees them: pixels or stored features, and no names."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from math import ceil
+
+import torch
+from torch import Tensor
+
+from damsl_registry.augmentation import Augmentation
+from damsl_registry.contracts import Backbone, Images, View
+from damsl_toolkit.data.augmenting import augment
+from damsl_toolkit.data.pictures import Picture
+from damsl_toolkit.identity import digest
+from damsl_toolkit.workspace import Workspace
+
+PIXELS_IN_A_BATCH = 2**19
+
+
+@dataclass(frozen=True)
+class Copies:
+    """The augmented copies that come with each image."""
+
+    count: int = 0
+    how: Augmentation = field(default_factory=Augmentation)
+    first: int = 0
+    """Above 0, even copy 0 is augmented, as source images are in training."""
+
+
+CLEAN = Copies()
+
+
+def load_square(workspace: Workspace, view: View, picture: Picture) -> Tensor:
+    """The decoded image that every copy is cut from: uint8 [side, side, 3]."""
+    side = int(view.size * view.zoom)
+    if (square := workspace.memo.get((picture.digest, side))) is None:
+        square = workspace.memo.put((picture.digest, side), picture.pixels(side), 3 * side**2)
+    return square
+
+
+def load_pixels(
+    workspace: Workspace, view: View, pictures: Sequence[Picture], copy: int, how: Augmentation
+) -> Tensor:
+    """uint8 [n, 3, size, size], laid out channels-last."""
+    squares = [load_square(workspace, view, picture) for picture in pictures]
+    if copy:
+        pixels = augment(squares, [picture.digest for picture in pictures], copy, how, view.size)
+    else:
+        centre = slice(margin := (len(squares[0]) - view.size) // 2, margin + view.size)
+        pixels = torch.stack([square[centre, centre] for square in squares])
+    return pixels.permute(0, 3, 1, 2)
+
+
+class PictureSet(Images):
+    """`key` identifies the backbone. With `stored` False, features are kept in memory only."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        backbone: Backbone,
+        key: str,
+        stored: bool,
+        pictures: Sequence[Picture],
+        copies: Copies = CLEAN,
+    ) -> None:
+        self._workspace, self._backbone, self._key, self._stored = workspace, backbone, key, stored
+        self._pictures, self._copies = pictures, copies
+        self._batch = max(PIXELS_IN_A_BATCH // backbone.view.size**2, 8)
+        self.copies = copies.count
+
+    def __len__(self) -> int:
+        return len(self._pictures)
+
+    def batches(self, copy: int = 0) -> Iterator[Tensor]:
+        n_batch = ceil(len(self) / self._batch)
+        for index in range(n_batch):
+            start, stop = index * len(self) // n_batch, (index + 1) * len(self) // n_batch
+            yield self._pixels(self._pictures[start:stop], copy)
+
+    def features(self, copy: int = 0) -> list[Tensor]:
+        number = self._copies.first + copy
+        suffix = f"-{digest(number, self._copies.how.model_dump())[:12]}" if number else ""
+        keys = [f"features/{self._key}/{picture.digest}{suffix}" for picture in self._pictures]
+        rows: dict[str, Tensor] = {}
+        missing: dict[str, Picture] = {}
+        for key, picture in zip(keys, self._pictures, strict=True):
+            # Looked up as late as can be: another worker may be computing the same images.
+            if (row := self._recall(key)) is not None:
+                rows[key] = row
+            else:
+                missing[key] = picture
+            if len(missing) == self._batch:
+                rows |= self._compute(missing, copy)
+                missing = {}
+        rows |= self._compute(missing, copy) if missing else {}
+        joined = torch.stack([rows[key] for key in keys]).to(self._backbone.device)
+        return list(joined.split(self._backbone.depth_sizes, 1))
+
+    def _pixels(self, pictures: Sequence[Picture], copy: int) -> Tensor:
+        number, how = self._copies.first + copy, self._copies.how
+        return load_pixels(self._workspace, self._backbone.view, pictures, number, how)
+
+    def _recall(self, key: str) -> Tensor | None:
+        memo = self._workspace.memo
+        row = memo.get(key)
+        if row is None and self._stored and (entry := self._workspace.store.get_tensors(key)):
+            return memo.put(key, entry["features"], entry["features"].nbytes)
+        return row
+
+    @torch.no_grad()
+    def _compute(self, pictures: dict[str, Picture], copy: int) -> dict[str, Tensor]:
+        backbone = self._backbone
+        with backbone.autocast():
+            depths = backbone.depths(backbone.normalise(self._pixels([*pictures.values()], copy)))
+        rows = dict(zip(pictures, torch.cat(depths, 1).float().cpu(), strict=True))
+        for key, row in rows.items():
+            self._workspace.memo.put(key, row.clone(), row.nbytes)
+            if self._stored:
+                self._workspace.store.put_tensors(key, {"features": row})
+        return rows

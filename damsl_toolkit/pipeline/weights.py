@@ -1,0 +1,166 @@
+"""Where a recipe's trained weights lie in the store, and which of them serve a run."""
+
+import json
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from math import log
+from pathlib import Path
+from typing import Any
+
+from damsl_registry import UserError
+from damsl_toolkit.data.datasets import parse_data
+from damsl_toolkit.data.episodes import Shape
+from damsl_toolkit.formats import read_notes
+from damsl_toolkit.identity import digest, digest_file
+from damsl_toolkit.recipes.checking import weights_file
+from damsl_toolkit.recipes.model import EncoderSpec, Part, Pretraining, Recipe
+from damsl_toolkit.recipes.resolving import Changes, RecipeName, as_list
+from damsl_toolkit.workspace import Workspace
+
+
+class MissingWeights(UserError):
+    """`train` has not been run. `advising_to_train` words the command."""
+
+    def __init__(self, message: str, overrides: Mapping[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.overrides = overrides or {}
+
+
+@dataclass(frozen=True)
+class HeadWeights:
+    file: Path | None = None
+    shots: int | None = None
+    published: bool = False
+
+
+class WeightsFinder:
+    """A folder is named after the settings, and a file in it after the source and the shape."""
+
+    def __init__(self, workspace: Workspace, recipe: Recipe) -> None:
+        self.workspace, self.recipe = workspace, recipe
+        self.source = self._source()
+
+    def sourced(self) -> Recipe:
+        """The recipe, naming the source that its weights come from."""
+        settings = self.recipe.settings.model_copy(update={"source": self.source})
+        return replace(self.recipe, settings=settings)
+
+    def encoder_path(self, backbone: Part, pretraining: Pretraining) -> Path:
+        return self._encoder_folder(backbone, pretraining) / f"{digest(self.source)}.safetensors"
+
+    def head_path(self, ways: int, shots: int, published: bool) -> Path:
+        protocol = "published" if published else "label-blind"
+        name = f"{digest(self.source)}-{ways}way-{shots}shot-{protocol}.safetensors"
+        return self._head_folder() / name
+
+    def given(self, part: Part) -> Path | None:
+        return weights_file(self.workspace.registry, part.weights) if part.weights else None
+
+    def encoder(self, spec: EncoderSpec) -> Path | None:
+        if spec.pretraining is None:
+            return self.given(spec.backbone)
+        path = self.encoder_path(spec.backbone, spec.pretraining)
+        if not path.exists():
+            raise MissingWeights(f"The encoders of '{self.recipe.name}' are not trained yet.")
+        return path
+
+    def head(self, ways: int, shots: int, published: bool) -> HeadWeights:
+        """The head that the recipe names, or the trained one with the nearest number of shots."""
+        recipe = self.recipe
+        named = self.given(recipe.head)
+        if not recipe.head.traits.trainable:
+            return HeadWeights(named)
+        files = (
+            [named] if named else self._head_folder().glob(f"{digest(self.source)}-*.safetensors")
+        )
+        notes = {file: read_notes(file, "weights") for file in sorted(files)}
+        if named and notes[named].get("published") and not published:
+            raise UserError(
+                f"The head in {named} was trained with query labels, under --protocol published, "
+                "and is harmful on unlabelled data. Train a label-blind one."
+            )
+        notes = {f: n for f, n in notes.items() if named or n["published"] == published}
+        fitting = [file for file in notes if notes[file].get("ways") == ways]
+        if not notes:
+            raise MissingWeights(f"The head of '{recipe.name}' is not trained yet.")
+        if not fitting:
+            known = " and ".join(sorted({str(n.get("ways")) for n in notes.values()}))
+            raise MissingWeights(
+                f"The head of '{recipe.name}' is trained for {known} ways, not {ways}. "
+                "The head `booster`, as in the recipe `fast`, takes any number."
+                + " A head that you train needs --set head.weights=null here too."
+                * bool(named),
+                {"head.weights": None} if named else None,
+            )
+        file = min(fitting, key=lambda file: abs(log(notes[file]["shots"] / shots)))
+        return HeadWeights(file, notes[file]["shots"], notes[file]["published"])
+
+    def _source(self) -> str | None:
+        """The recipe's source or, if it names none, the only one that it was trained on."""
+        recipe = self.recipe
+        if recipe.settings.source:
+            name, path = parse_data(self.workspace.registry, recipe.settings.source)
+            return ":".join(str(part) for part in (name, path) if part)
+        stages = [(e.backbone, e.pretraining) for e in recipe.encoders if e.pretraining]
+        folders = [self._encoder_folder(*stage) for stage in stages]
+        if recipe.head.traits.trainable and not recipe.head.weights:
+            folders.append(self._head_folder())
+        files = (file for folder in folders for file in folder.glob("*.safetensors"))
+        sources = sorted({read_notes(file, "weights")["source"] for file in files})
+        if len(sources) > 1:
+            raise UserError(
+                f"'{recipe.name}' was trained on several sources. Choose one with --source: "
+                + ", ".join(sources)
+            )
+        return sources[0] if sources else None
+
+    def _encoder_folder(self, backbone: Part, pretraining: Pretraining) -> Path:
+        key = digest(self._part(backbone), self._chain(pretraining), self.recipe.settings.seed)
+        return self.workspace.store.weights / f"{backbone.name}-{pretraining.pretrainer.name}-{key}"
+
+    def _head_folder(self) -> Path:
+        recipe = self.recipe
+        encoders = [
+            (self._part(e.backbone), self._chain(e.pretraining), self._part(e.finetuner))
+            for e in recipe.bank_encoders
+        ]
+        training = recipe.settings.meta_train.model_dump(
+            exclude_defaults=True, exclude={"finetuner"}
+        )
+        key = digest(self._part(recipe.head), encoders, training, recipe.settings.seed)
+        return self.workspace.store.weights / f"{recipe.head.name}-{key}"
+
+    def _part(self, part: Part | None) -> Any:
+        """Defaults are left out, so that a new option does not orphan trained weights."""
+        file = part and self.given(part)
+        return part and (part.name, part.changed, part.version, file and digest_file(file))
+
+    def _chain(self, stage: Pretraining | None) -> Any:
+        parts = stage and (self._part(stage.pretrainer), self._part(stage.finetuner))
+        return stage and (parts, self._chain(stage.after))
+
+
+@contextmanager
+def advising_to_train(
+    workspace: Workspace, recipes: RecipeName | Sequence[RecipeName], changes: Changes, shape: Shape
+) -> Iterator[None]:
+    """Follow any `MissingWeights` with the command that trains them."""
+    try:
+        yield
+    except MissingWeights as error:
+        words = ["damsl-toolkit", "train", *as_list(recipes), "--source", changes.source or "DATA"]
+        words += ["--ways", shape.ways, "--shots", shape.shots]
+        words += ["--protocol", "published"] if shape.protocol == "published" else []
+        words += ["--scale", changes.scale] if changes.scale else []
+        for path, value in {**changes.overrides, **error.overrides}.items():
+            words += ["--set", f"{path}={_as_yaml(value)}"]
+        for path, values in changes.sweep.items():
+            words += ["--sweep", f"{path}={','.join(map(_as_yaml, values))}"]
+        words += [word for file in workspace.setup.plugins for word in ("--plugin", file)]
+        raise UserError(f"{error} To train, run:\n  {shlex.join(map(str, words))}") from None
+
+
+def _as_yaml(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)

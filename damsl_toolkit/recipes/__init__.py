@@ -1,0 +1,1 @@
+"""Recipes: reading YAML, applying changes, and checking the result. No torch here."""

@@ -1,0 +1,1 @@
+"""Run folders, and the tables and pages made from them."""

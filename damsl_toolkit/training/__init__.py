@@ -1,0 +1,1 @@
+"""`train`: pre-training of encoders and meta-training of heads."""

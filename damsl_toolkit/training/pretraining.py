@@ -1,0 +1,84 @@
+"""Runs a pretrainer, lending it the source's images."""
+
+from collections.abc import Iterator, Sequence
+from math import ceil
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from damsl_registry import UserError
+from damsl_registry.contracts import Backbone, FineTuner, Task
+from damsl_toolkit.data.augmenting import SOURCE_TRAINING
+from damsl_toolkit.data.datasets import LabelledData
+from damsl_toolkit.data.episodes import Sampler, Shape
+from damsl_toolkit.data.pictures import Picture
+from damsl_toolkit.pipeline.images import Copies, PictureSet, load_pixels
+from damsl_toolkit.recipes.model import Pretraining
+from damsl_toolkit.training.checkpoints import Run
+
+
+def pretrain(run: Run, stage: Pretraining, backbone: Backbone, data: LabelledData) -> None:
+    with run.workspace.seeded(run.seed):
+        context = _Context(run, stage, backbone, data)
+        run.workspace.build(stage.pretrainer).train(backbone.train(), context)
+
+
+class _Context:
+    """The engine's side of `TrainingContext`. Its randomness is that of the seeded epoch."""
+
+    def __init__(
+        self, run: Run, stage: Pretraining, backbone: Backbone, data: LabelledData
+    ) -> None:
+        self._run, self._stage, self._backbone, self._data = run, stage, backbone, data
+        self._workspace = run.workspace
+        self._within_epoch = 0.0
+        self.n_class = len(data.classes)
+
+    @property
+    def progress(self) -> float:
+        return (len(self._run.curve) + self._within_epoch) / self._run.n_epoch
+
+    def epochs(self, count: int, optimizer: Optimizer, *modules: nn.Module) -> Iterator[int]:
+        return self._run.epochs(count, optimizer, [self._backbone, *modules])
+
+    def log(self, loss: Tensor) -> None:
+        self._run.log(loss)
+
+    def batches(self, size: int) -> Iterator[tuple[Tensor, Tensor]]:
+        data, backbone, copy = self._data, self._backbone, _random_number()
+        n_batch = max(min(ceil(len(data) / size), len(data) // 2), 1)
+        for number, batch in enumerate(torch.randperm(len(data)).tensor_split(n_batch)):
+            self._within_epoch = number / n_batch
+            pictures = [data.picture(index) for index in batch.tolist()]
+            pixels = load_pixels(self._workspace, backbone.view, pictures, copy, SOURCE_TRAINING)
+            labels = torch.from_numpy(data.labels)[batch]
+            yield backbone.normalise(pixels), labels.to(backbone.device)
+
+    def episodes(
+        self, count: int, ways: int, shots: int, queries: int
+    ) -> Iterator[tuple[Task, Tensor]]:
+        sampler = Sampler(self._data, Shape(ways, shots, queries, seed=_random_number()))
+        device = self._backbone.device
+        for number in range(count):
+            self._within_epoch = number / count
+            draw = sampler.draw(number)
+            episode = sampler.episode(draw)
+            labels = torch.tensor(episode.support_labels, device=device)
+            task = Task(self._images(episode.support), labels, self._images(episode.queries))
+            yield task, torch.from_numpy(draw.query_labels).long().to(device)
+
+    def finetuner(self, n_way: int) -> FineTuner:
+        part, name = self._stage.finetuner, self._stage.pretrainer.name
+        if part is None:
+            raise UserError(f"Give it a fine-tuner: pretrainer: {{name: {name}, finetuner: ...}}")
+        return self._workspace.build(part, self._backbone, n_way).to(self._backbone.device)
+
+    def _images(self, pictures: Sequence[Picture]) -> PictureSet:
+        """A new copy number each time, so that no features outlive the weights that made them."""
+        copies = Copies(0, SOURCE_TRAINING, _random_number())
+        return PictureSet(self._workspace, self._backbone, "training", False, pictures, copies)
+
+
+def _random_number() -> int:
+    return int(torch.randint(1, 2**62, ()))

@@ -1,0 +1,208 @@
+"""The tasks that the booster is trained on. Many are hard on purpose, so that it learns when
+to leave scores alone: classes that do not cluster, useless sources, and lopsided query sets."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from damsl_plugins.finetuners.ridge import apply_ridge, can_leave_out, fit_ridge
+from damsl_plugins.geometry import class_means, squared_distances
+from damsl_registry.contracts import ScoredTask
+
+RESNET, DINO = [0, 1, 2, 3], [4, 5, 6, 7, 8]
+MOST_TASKS, CELLS_IN_A_BATCH = 16, 4500
+
+
+class Tasks:
+    """`pools` holds, for each kind of image, features [classes, images, d] at every depth."""
+
+    def __init__(self, pools: list[list[Tensor]], seed: int) -> None:
+        self.pools, self.random = pools, np.random.default_rng(seed)
+
+    def pick(self, options: dict) -> object:
+        """One key, with chances in proportion to the values."""
+        chances = np.array(list(options.values()), float)
+        return list(options)[self.random.choice(len(options), p=chances / chances.sum())]
+
+    def batch(self, kind: str | None = None) -> tuple[ScoredTask, Tensor]:
+        kind = kind or self.pick({"ridge": 66, "in-sample": 9, "scores": 19, "both": 6})
+        ways, support, n_query = self.shape(kind)
+        n_row = len(support) + n_query
+        size = int(np.clip(CELLS_IN_A_BATCH / (n_row * (ways + n_row / 40)), 1, MOST_TASKS))
+        queries = np.stack([self.query_labels(ways, n_query) for _ in range(size)])
+        labels = torch.from_numpy(np.hstack([np.tile(support, (size, 1)), queries]))
+        known, n = labels[0, : len(support)], len(support)
+        sources = []  # Scores, whether they are held out, and features.
+        if kind in ("scores", "both"):
+            for _ in range(self.pick({1: 8, 2: 1, 3: 1})):
+                scores = self.model_scores(labels, ways)
+                sources.append((scores, torch.ones(n, dtype=torch.bool), scores[..., :0]))
+        if kind != "scores":
+            fit = self.in_sample if kind == "in-sample" else self.ridge
+            depths = self.features(labels.numpy(), ways, few=kind != "ridge")
+            sources += [(*fit(depth, known, ways), depth) for depth in depths]
+        scores, held_out, features = zip(*sources, strict=True)
+        joined = torch.stack(scores, 2)
+        task = ScoredTask(
+            joined[:, :n],
+            labels[:, :n],
+            torch.stack(held_out, 1).expand(size, -1, -1),
+            joined[:, n:],
+            tuple(depth[:, :n] for depth in features),
+            tuple(depth[:, n:] for depth in features),
+        )
+        return task, labels[:, n:]
+
+    def shape(self, kind: str) -> tuple[int, np.ndarray, int]:
+        ways = self.pick({2: 9, 3: 7, 4: 4, 5: 52, 7: 6, 10: 10, 20: 8, 40: 3, 90: 1})
+        shots = self.pick({1: 33, 2: 7, 3: 6, 5: 30, 10: 10, 20: 11, 50: 2, 100: 1})
+        if kind == "scores" and self.random.random() < 0.5:
+            shots = self.pick({5: 1, 10: 3, 20: 1})
+        counts = np.full(ways, min(shots, max(250 // ways, 3)))
+        if self.random.random() < 0.15:
+            counts = (
+                np.ceil(counts * self.random.lognormal(-0.2, 0.8, ways)).astype(int).clip(1, 100)
+            )
+        n_query = self.pick({1: 7, 3: 4, 8: 5, 20: 7, 40: 16, 0: 55, 200: 4, 300: 2})
+        return ways, np.repeat(np.arange(ways), counts), n_query or min(15 * ways, 300)
+
+    def query_labels(self, ways: int, count: int) -> np.ndarray:
+        concentration = self.pick(
+            {"even": 33, 2.0: 31, 20.0: 5, 0.5: 11, "one": 20 if count < 75 else 9}
+        )
+        if concentration == "even":
+            return self.random.permutation(ways)[np.arange(count) % ways]
+        if concentration == "one":
+            return np.full(count, self.random.integers(ways))
+        shares = self.random.dirichlet([concentration] * ways)
+        return np.searchsorted(
+            shares.cumsum(), (np.arange(count) + self.random.random()) / count
+        ).clip(max=ways - 1)
+
+    def features(self, labels: np.ndarray, ways: int, few: bool = False) -> list[Tensor]:
+        """[batch, rows, d] for each source."""
+        random = self.random
+        if random.random() < 0.07:
+            return [self.tabular(labels, ways) for _ in range(self.pick({1: 3, 2: 1}))]
+        pool = self.pools[int(random.random() < 0.4 and ways <= 20)]
+        n_class, n_image = pool[0].shape[:2]
+        if np.bincount(labels[0]).max() > 2 * n_image:
+            return [self.tabular(labels, ways)]
+        families = [self.pick({"plain": 52, "mixed": 10, "loose": 18, "shift": 20}) for _ in labels]
+        rows = np.stack(
+            [
+                self.images(own, ways, n_class, n_image, f)
+                for own, f in zip(labels, families, strict=True)
+            ]
+        )
+        some = sorted(random.choice(9, random.integers(1, 3 if few else 7), replace=False))
+        chosen = (
+            some
+            if few
+            else [RESNET, RESNET + DINO, DINO, some][self.pick({0: 3, 1: 3, 2: 1, 3: 3})]
+        )
+        shifted = torch.tensor([family == "shift" for family in families])
+        strength = shifted * torch.from_numpy(random.uniform(0, 0.6, len(labels))).float()
+        sliced = random.random() < 0.3
+        anchors = torch.from_numpy(rows[:, random.integers(rows.shape[1], size=(ways, 4))])
+        depths = []
+        for depth in chosen:
+            table = pool[depth].flatten(0, 1)
+            own = table[torch.from_numpy(rows)]
+            if shifted.any():  # Classes differ by a small step along the pool's own directions.
+                steps = table[anchors].mT @ torch.tensor([0.5, 0.5, -0.5, -0.5])
+                steps *= (strength * random.uniform(0.5, 1.2))[:, None, None]
+                own += steps[torch.arange(len(own))[:, None], torch.from_numpy(labels)]
+                own = own.clamp_min_(0) if depth in RESNET else own
+            if sliced:
+                width = max(int(own.shape[-1] * random.uniform(0.1, 1)), 16)
+                own = own[
+                    ..., (start := random.integers(own.shape[-1] - width + 1)) : start + width
+                ]
+            # Some noise, so that an image drawn twice is not its own perfect neighbour.
+            depths.append(own * (1 + 0.1 * torch.randn(own.shape[1:])))
+        return depths
+
+    def images(
+        self, labels: np.ndarray, ways: int, n_class: int, n_image: int, family: str
+    ) -> np.ndarray:
+        """Rows of the pool for one task, without repeats while a class has images to spare."""
+        random, n = self.random, len(labels)
+        order = random.permutation(n_class)
+        if n_class < 100 and random.random() < 0.6:  # Neighbouring textures are alike.
+            order = np.roll(np.arange(n_class), random.integers(n_class))
+        classes = order[labels % n_class]
+        nuisance = order[-1 - random.integers(random.integers(2, 14), size=n)]
+        if family == "mixed":
+            classes = order[
+                (labels + ways * random.integers(random.integers(2, 5), size=n)) % n_class
+            ]
+        elif family == "loose":
+            stray = (
+                nuisance
+                if random.random() < 0.5
+                else order[random.integers(ways, size=n) % n_class]
+            )
+            classes = np.where(random.random(n) < random.uniform(0.15, 0.8), stray, classes)
+        elif family == "shift":
+            classes = nuisance
+        rows, shuffled = np.empty(n, int), random.permutation(n)
+        for own in np.unique(classes):
+            members = shuffled[classes[shuffled] == own]
+            rows[members] = own * n_image + np.resize(random.permutation(n_image), len(members))
+        return rows
+
+    def tabular(self, labels: np.ndarray, ways: int) -> Tensor:
+        """Gaussian classes in a few correlated dimensions, as data that are not images have."""
+        size, width = len(labels), int(np.exp(self.random.uniform(1.2, 4.5)))
+        apart = torch.rand(size, 1, 1) * 3.5 / width**0.5
+        means = torch.randn(size, ways, width) * apart
+        mixing = torch.randn(size, width, width) * torch.rand(size, width, 1) ** 2 * 2 / width**0.5
+        points = means[torch.arange(size)[:, None], torch.from_numpy(labels)]
+        return points + torch.randn(points.shape) @ mixing + 0.3 * torch.randn(points.shape)
+
+    def ridge(self, features: Tensor, labels: Tensor, ways: int) -> tuple[Tensor, Tensor]:
+        n = len(labels)
+        centre, weight, support = fit_ridge(features[:, :n, None], labels, ways, 0.3)
+        queries = apply_ridge(features[:, n:], centre, weight)
+        return torch.cat([support, queries], 1), can_leave_out(labels)
+
+    def in_sample(self, features: Tensor, labels: Tensor, ways: int) -> tuple[Tensor, Tensor]:
+        """As fine-tuning leaves them: the support set is fitted, and may be pulled together."""
+        n = len(labels)
+        means = class_means(features[:, :n], labels, ways)
+        if self.random.random() < 0.6:
+            features[:, :n] += self.random.uniform(0, 1) * (means - means.mean(1, True))[:, labels]
+        if self.random.random() < 0.3:
+            scores = -squared_distances(features, means)
+        else:
+            scores = apply_ridge(features, *fit_ridge(features[:, :n, None], labels, ways, 1.0)[:2])
+        return scores, torch.zeros(n, dtype=torch.bool)
+
+    def model_scores(self, labels: Tensor, ways: int) -> Tensor:
+        """The logits of a model trained elsewhere, half of the time with per-class faults."""
+        size = len(labels)
+        if self.random.random() < 0.55 and ways <= 20:
+            taught = np.repeat(np.arange(ways), min(25, 200 // ways))
+            both = np.hstack([np.tile(taught, (size, 1)), labels.numpy()])
+            features = self.features(both, ways, few=True)[-1]
+            scores = self.ridge(features, torch.from_numpy(taught), ways)[0][:, len(taught) :]
+        else:
+            scores = self.gaussian_scores(labels, ways)
+        scores = scores / scores.std((1, 2), keepdim=True)
+        faulty = (torch.rand(size, 1, 1) < 0.5).float()
+        offsets = torch.randn(size, 1, ways) * faulty * torch.rand(size, 1, 1) * 2
+        scales = (torch.randn(size, 1, ways) * faulty * torch.rand(size, 1, 1) * 0.9).exp()
+        scores = (scores * scales + offsets) * (0.5 + 3 * torch.rand(size, 1, 1))
+        return scores.log_softmax(-1).clamp_min(-27) if self.random.random() < 0.4 else scores
+
+    def gaussian_scores(self, labels: Tensor, ways: int) -> Tensor:
+        """The best possible logits for Gaussian classes, some of which may be close together."""
+        size, width = len(labels), ways + 4
+        means = (
+            torch.eye(ways, width)
+            + torch.randn(size, ways, width) * torch.rand(size, 1, 1) ** 2 / width**0.5 * 1.5
+        )
+        means = means / means.norm(dim=-1).mean(1)[:, None, None] * (1 + 3 * torch.rand(size, 1, 1))
+        points = means[torch.arange(size)[:, None], labels] + torch.randn(*labels.shape, width)
+        return points @ means.mT - means.square().sum(-1)[:, None] / 2

@@ -1,0 +1,75 @@
+"""Trains the shipped booster from source and synthetic tasks. Run it again to resume.
+
+python scripts/train_booster.py TINY_IMAGENET
+"""
+
+from pathlib import Path
+
+import torch
+import typer
+from booster_tasks import Tasks
+from pools import features_by_class, first_images, textures
+from torch import Tensor, nn
+
+from damsl_plugins.heads.booster.head import WEIGHTS
+from damsl_plugins.heads.booster.network import Network
+from damsl_plugins.heads.booster.sources import read_sources
+from damsl_registry.contracts import ScoredTask
+from damsl_toolkit.formats import write_tensors
+from damsl_toolkit.training.checkpoints import Run
+from damsl_toolkit.workspace import Workspace
+
+STEPS_IN_AN_EPOCH = 250
+REGRET = 1.0
+
+
+def loss_of(network: Network, task: ScoredTask, truth: Tensor) -> tuple[Tensor, Tensor]:
+    """Cross-entropy after every round. Doing worse than the inductive answer costs extra."""
+    sources = read_sources(task, inductive=False)
+    answers = torch.stack([network.inductive(task, sources), *network.transductive(task, sources)])
+    index = truth.expand(len(answers), -1, -1)[..., None]
+    losses = -answers.log_softmax(-1).gather(-1, index).mean((2, 3))
+    regret = (losses[-1] - losses[0].detach()).relu()
+    total = losses[0] + 0.3 * losses[1] + 0.3 * losses[2:-1].mean(0) + losses[-1] + REGRET * regret
+    return total.mean() * min(truth.numel() / 200, 1) ** 0.5, (
+        answers.argmax(-1) == truth
+    ).float().mean((1, 2))
+
+
+def main(source: Path, epochs: int = 50, lr: float = 3e-3, output: Path = WEIGHTS) -> None:
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    workspace = Workspace.open(device="cpu")
+    work = workspace.store.home / "shipped"
+    part = first_images(source, work / "source")
+    pools = [
+        features_by_class(workspace, folder) for folder in (part, textures(part, work / "textures"))
+    ]
+    with workspace.seeded(0):
+        head = nn.ModuleDict({"network": (network := Network())})
+    optimizer = torch.optim.AdamW(head.parameters(), lr, (0.9, 0.98), weight_decay=0.01, fused=True)
+    run = Run(workspace, "booster", work / "booster.safetensors", "source", 0, shown=True)
+    for epoch in run.epochs(epochs, optimizer, [head]):
+        tasks, accuracies = Tasks(pools, epoch), []
+        for step in range(STEPS_IN_AN_EPOCH):
+            progress = (epoch + step / STEPS_IN_AN_EPOCH) / epochs
+            optimizer.param_groups[0]["lr"] = lr * min(0.1 + 50 * progress, 1, 1.6 * (1 - progress))
+            loss, accuracy = loss_of(network, *tasks.batch())
+            run.log(loss)
+            optimizer.zero_grad()
+            loss.backward()
+            nn.utils.clip_grad_norm_(head.parameters(), 1.0)
+            optimizer.step()
+            accuracies.append(accuracy)
+        mean = 100 * torch.stack(accuracies).mean(0)
+        run.measures = {
+            "inductive": float(mean[0]),
+            "first": float(mean[1]),
+            "last": float(mean[-1]),
+        }
+    write_tensors(output, "weights", head.state_dict(), {"steps": epochs * STEPS_IN_AN_EPOCH})
+    run.checkpoint.unlink()
+
+
+if __name__ == "__main__":
+    typer.run(main)
