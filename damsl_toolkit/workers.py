@@ -4,16 +4,14 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain, islice
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
-import torch
-
 from damsl_registry import UserError
+from damsl_toolkit.processor import computing
 from damsl_toolkit.workspace import Setup, Workspace
 
 Result = TypeVar("Result")
@@ -44,7 +42,7 @@ class Workers:
         jobs = iter(jobs)
         first = list(islice(jobs, 2))
         n_helper = self._count(workspace) - 1 if len(first) > 1 else 0
-        with torch_threads(self.threads):
+        with computing(self.threads):
             yield from _Crew(workspace, self.threads, chain(first, jobs)).run(n_helper)
 
     def _count(self, workspace: Workspace) -> int:
@@ -55,20 +53,10 @@ class Workers:
         return max(1, min(cpu_count() // self.threads, MOST_BY_DEFAULT))
 
 
-@contextmanager
-def torch_threads(count: int | None) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count or before)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
-
-
 def run_job(setup: Setup, threads: int, job: Job[Result]) -> Result:
     """The entry point in a worker."""
-    torch.set_num_threads(threads)
-    return job(_workspace(setup))
+    with computing(threads):
+        return job(_workspace(setup))
 
 
 _workspace = lru_cache(1)(Workspace)

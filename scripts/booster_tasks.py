@@ -10,6 +10,13 @@ from damsl_plugins.geometry import class_means, squared_distances
 from damsl_registry.contracts import ScoredTask
 
 RESNET, DINO = [0, 1, 2, 3], [4, 5, 6, 7, 8]
+FAMILIES = {
+    "plain": 52,  # A class is a class of the pool.
+    "faint": 18,  # Each image is blended with one that has nothing to do with its label.
+    "mixed": 3,  # A class is several classes of the pool.
+    "loose": 8,  # Some images come from other classes, or from clusters that no class owns.
+    "shift": 19,  # All classes share one pool, and differ by a small step along its directions.
+}
 MOST_TASKS, CELLS_IN_A_BATCH = 16, 4500
 
 
@@ -88,37 +95,32 @@ class Tasks:
         n_class, n_image = pool[0].shape[:2]
         if np.bincount(labels[0]).max() > 2 * n_image:
             return [self.tabular(labels, ways)]
-        families = [self.pick({"plain": 52, "mixed": 10, "loose": 18, "shift": 20}) for _ in labels]
-        rows = np.stack(
-            [
-                self.images(own, ways, n_class, n_image, f)
-                for own, f in zip(labels, families, strict=True)
-            ]
-        )
-        some = sorted(random.choice(9, random.integers(1, 3 if few else 7), replace=False))
-        chosen = (
-            some
-            if few
-            else [RESNET, RESNET + DINO, DINO, some][self.pick({0: 3, 1: 3, 2: 1, 3: 3})]
-        )
-        shifted = torch.tensor([family == "shift" for family in families])
-        strength = shifted * torch.from_numpy(random.uniform(0, 0.6, len(labels))).float()
-        sliced = random.random() < 0.3
+        families = [self.pick(FAMILIES) for _ in labels]
+        pairs = zip(labels, families, strict=True)
+        rows = np.stack([self.images(own, ways, n_class, n_image, family) for own, family in pairs])
+        strays = np.stack([self.images(own, ways, n_class, n_image, "shift") for own in labels])
         anchors = torch.from_numpy(rows[:, random.integers(rows.shape[1], size=(ways, 4))])
-        depths = []
-        for depth in chosen:
+        shifted, faint = (
+            torch.tensor([f == name for f in families]) for name in ("shift", "faint")
+        )
+        shift = (shifted * 0.6 * torch.rand(len(labels)))[:, None, None]
+        fading = (faint * (0.35 + 0.4 * torch.rand(len(labels))))[:, None, None]
+        some = sorted(random.choice(9, random.integers(1, 3 if few else 7), replace=False))
+        sets = [RESNET, RESNET + DINO, DINO, some]
+        sliced, depths = random.random() < 0.3, []
+        for depth in some if few else sets[self.pick({0: 3, 1: 3, 2: 1, 3: 3})]:
             table = pool[depth].flatten(0, 1)
+            if sliced:
+                width = max(int(table.shape[1] * random.uniform(0.1, 1)), 16)
+                table = table.narrow(1, random.integers(table.shape[1] - width + 1), width)
             own = table[torch.from_numpy(rows)]
-            if shifted.any():  # Classes differ by a small step along the pool's own directions.
+            if faint.any():
+                own.lerp_(table[torch.from_numpy(strays)], fading)
+            if shifted.any():
                 steps = table[anchors].mT @ torch.tensor([0.5, 0.5, -0.5, -0.5])
-                steps *= (strength * random.uniform(0.5, 1.2))[:, None, None]
+                steps *= shift * random.uniform(0.5, 1.2)
                 own += steps[torch.arange(len(own))[:, None], torch.from_numpy(labels)]
                 own = own.clamp_min_(0) if depth in RESNET else own
-            if sliced:
-                width = max(int(own.shape[-1] * random.uniform(0.1, 1)), 16)
-                own = own[
-                    ..., (start := random.integers(own.shape[-1] - width + 1)) : start + width
-                ]
             # Some noise, so that an image drawn twice is not its own perfect neighbour.
             depths.append(own * (1 + 0.1 * torch.randn(own.shape[1:])))
         return depths
@@ -132,18 +134,15 @@ class Tasks:
         if n_class < 100 and random.random() < 0.6:  # Neighbouring textures are alike.
             order = np.roll(np.arange(n_class), random.integers(n_class))
         classes = order[labels % n_class]
-        nuisance = order[-1 - random.integers(random.integers(2, 14), size=n)]
+        n_nuisance = max(self.pick({1: 4, 2: 2, 4: 1, 12: 1, n_class: 2}), n // (2 * n_image) + 1)
+        nuisance = order[-1 - random.integers(n_nuisance, size=n)]
         if family == "mixed":
-            classes = order[
-                (labels + ways * random.integers(random.integers(2, 5), size=n)) % n_class
-            ]
+            parts = random.integers(random.integers(2, 5), size=n)
+            classes = order[(labels + ways * parts) % n_class]
         elif family == "loose":
-            stray = (
-                nuisance
-                if random.random() < 0.5
-                else order[random.integers(ways, size=n) % n_class]
-            )
-            classes = np.where(random.random(n) < random.uniform(0.15, 0.8), stray, classes)
+            confused = order[random.integers(ways, size=n) % n_class]
+            stray = nuisance if random.random() < 0.6 else confused
+            classes = np.where(random.random(n) < random.uniform(0.1, 0.7), stray, classes)
         elif family == "shift":
             classes = nuisance
         rows, shuffled = np.empty(n, int), random.permutation(n)

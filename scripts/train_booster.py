@@ -36,7 +36,7 @@ def loss_of(network: Network, task: ScoredTask, truth: Tensor) -> tuple[Tensor, 
     ).float().mean((1, 2))
 
 
-def main(source: Path, epochs: int = 50, lr: float = 3e-3, output: Path = WEIGHTS) -> None:
+def main(source: Path, epochs: int = 64, lr: float = 3e-3, output: Path = WEIGHTS) -> None:
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     workspace = Workspace.open(device="cpu")

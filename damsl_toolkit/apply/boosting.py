@@ -10,6 +10,7 @@ from torch import Tensor
 from damsl_registry.contracts import Backbone, Images, Scores
 from damsl_toolkit.apply.fitted import FittedHead, in_chunks
 from damsl_toolkit.pipeline.encoders import fit_support, score_queries
+from damsl_toolkit.processor import computing
 from damsl_toolkit.recipes.checking import check_part
 from damsl_toolkit.workspace import Workspace
 
@@ -46,6 +47,7 @@ class Boosting:
         head = check_part(registry, "head", SETTINGS["head"])
         self.fitted = FittedHead.build(workspace, head, support, labels, None)
 
+    @computing()
     def probabilities(
         self,
         scores: np.ndarray,

@@ -19,6 +19,7 @@ from damsl_toolkit.identity import digest_tensors
 from damsl_toolkit.pipeline.backbones import build_backbone
 from damsl_toolkit.pipeline.encoders import pack_scores, score_queries, unpack_scores
 from damsl_toolkit.pipeline.images import PictureSet, load_square
+from damsl_toolkit.processor import computing
 from damsl_toolkit.recipes.checking import check_recipe
 from damsl_toolkit.recipes.model import Recipe
 from damsl_toolkit.workspace import Workspace
@@ -34,6 +35,7 @@ class Model:
     """Each backbone's name in this process's memory of features."""
 
     @classmethod
+    @computing()
     def fit(
         cls,
         workspace: Workspace,
@@ -53,6 +55,7 @@ class Model:
         fitted = FittedHead.build(workspace, recipe.head, support, labels, arm.weights.file)
         return cls(arm.recipe, classes, finetuners, fitted, [e.backbone_key for e in arm.encoders])
 
+    @computing()
     def probabilities(
         self,
         pictures: Sequence[Picture],

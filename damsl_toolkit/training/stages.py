@@ -14,13 +14,14 @@ from damsl_toolkit.identity import digest, seed_from
 from damsl_toolkit.pipeline.backbones import load_backbone
 from damsl_toolkit.pipeline.heads import check_ways
 from damsl_toolkit.pipeline.weights import WeightsFinder
+from damsl_toolkit.processor import computing
 from damsl_toolkit.progress import progress_bar
 from damsl_toolkit.recipes.model import Part, Pretraining, Recipe
 from damsl_toolkit.training.bank import bank_samplers, make_banks
 from damsl_toolkit.training.checkpoints import Run
 from damsl_toolkit.training.meta_training import meta_train
 from damsl_toolkit.training.pretraining import pretrain
-from damsl_toolkit.workers import Workers, torch_threads
+from damsl_toolkit.workers import Workers
 from damsl_toolkit.workspace import Workspace
 
 
@@ -85,7 +86,7 @@ class Stages:
         start = finder.encoder_path(part, stage.after) if stage.after else finder.given(part)
         precision = finder.recipe.settings.precision
         backbone = load_backbone(self.workspace, part, start, run.seed, precision)
-        with torch_threads(self.workers.count and self.workers.count * self.workers.threads):
+        with computing(self.workers.count and self.workers.count * self.workers.threads):
             pretrain(run, stage, backbone, self._source(finder)[0])
         settings = {"backbone": part.to_dict(), "pretrainer": stage.to_dict()}
         run.finish(backbone, {"source": finder.source, "settings": settings})
@@ -98,7 +99,7 @@ class Stages:
         with progress_bar(f"Bank for {run.title}", bank.size + validation.size, self.shown) as step:
             for _ in self.workers.run(self.workspace, chain(bank.jobs(), validation.jobs())):
                 step(1)
-        with torch_threads(self.workers.threads):
+        with computing(self.workers.threads):
             head = meta_train(run, recipe, bank, validation, published)
         notes = {"ways": ways, "shots": shots, "published": published}
         run.finish(head, notes | {"source": finder.source, "settings": recipe.to_dict()})

@@ -6,6 +6,7 @@ from timm.models.vision_transformer import checkpoint_filter_fn
 from torch import Tensor
 
 from damsl_plugins.backbones import ImageOptions
+from damsl_plugins.backbones.winograd import use_winograd
 from damsl_registry import UserError
 from damsl_registry.contracts import Backbone, View
 
@@ -16,6 +17,7 @@ class TimmBackbone(Backbone):
     def __init__(self, options: ImageOptions, model: Any) -> None:
         super().__init__(options)
         self.model = model
+        use_winograd(model)
         config = getattr(model, "pretrained_cfg", {})
         colours = {key: tuple(config[key]) for key in ("mean", "std") if key in config}
         self.view = View(options.size, options.zoom, **colours)

@@ -5,6 +5,8 @@ from functools import lru_cache
 import torch
 from torch import Tensor, nn
 
+from damsl_plugins.backbones.winograd import WinogradConv2d
+
 Pair = tuple[int, ...]
 
 
@@ -27,7 +29,7 @@ def use_matrix_products(module: nn.Module) -> None:
     """Switch the plain convolutions inside `module` over, keeping their weights and names."""
     for conv in module.modules():
         if (
-            type(conv) is nn.Conv2d
+            type(conv) in (nn.Conv2d, WinogradConv2d)
             and (conv.groups, conv.dilation, conv.padding_mode) == (1, (1, 1), "zeros")
             and not isinstance(conv.padding, str)
         ):

@@ -1,0 +1,191 @@
+"""`make bench`: each speed ratio, with both sides measured in this run on the same cores.
+
+The last line of the output is JSON. Run it on a quiet machine; two cores need about 15 minutes.
+"""
+
+import json
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import easyfsl_peer
+import torch
+import typer
+import yaml
+from common import CLI, Measured, data, measure, print_header, print_row
+from joblib import cpu_count
+from peers import plan
+from safetensors.torch import save_file
+
+from damsl_plugins.backbones import ResNet10Options
+from damsl_plugins.backbones.resnet10 import ResNet10
+from damsl_registry.contracts import ScoredTask
+from damsl_toolkit.data.datasets import open_data
+from damsl_toolkit.data.episodes import Sampler, Shape
+from damsl_toolkit.pipeline.encoders import join_scores
+from damsl_toolkit.pipeline.heads import build_head, predict
+from damsl_toolkit.processor import computing
+from damsl_toolkit.recipes.checking import check_part
+from damsl_toolkit.workspace import Workspace
+
+CORES = min(cpu_count(), 8)
+FROZEN_SIZE, FROZEN_EPISODES = 128, 600
+
+
+class Bench:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.ratios = folder, {}
+        self.weights = ["--set", "encoders.*.pretrainer=null"]
+        for number in range(2):  # Time does not depend on what the encoders have learnt.
+            torch.manual_seed(number)
+            save_file(
+                ResNet10(ResNet10Options()).state_dict(), file := folder / f"{number}.safetensors"
+            )
+            self.weights += ["--set", f"encoders.{number}.backbone.weights={file}"]
+
+    def report(self, key: str, baseline: object, ours: object, ratio: float) -> None:
+        self.ratios[key] = round(ratio, 2)
+        print_row(key, baseline, ours, f"{ratio:.2f}")
+
+    def evaluate(self, *words: object, home: Path | None = None) -> Measured:
+        return measure([*CLI, "evaluate", *words, "--data", data("eurosat"), "--json"], home)
+
+    def paper(self, recipe: str, size: int, episodes: int, *words: object) -> Measured:
+        changes = [
+            "--set",
+            f"encoders.*.backbone.size={size}",
+            "--set",
+            "head.weights=damsl-pretrained",
+        ]
+        return self.evaluate(recipe, *self.weights, *changes, "--episodes", episodes, *words)
+
+    def episodes(self, size: int, n_released: int, n_ours: int, split: bool) -> None:
+        """Seconds an episode from image files, leaving out each side's start-up."""
+
+        def per_episode(run: Measured, count: int, workers: int) -> float:
+            return json.loads(run.output)["results"][0]["seconds"] / count / workers
+
+        def compare(key: str, run: Measured, count: int, workers: int) -> None:
+            each = per_episode(run, count, workers)
+            cells = (
+                f"{s:.1f} s an episode, {r.gigabytes:.1f} GB"
+                for s, r in ((slow, released), (each, run))
+            )
+            self.report(key, *cells, slow / each)
+
+        one_process = ["--workers", 1, "--threads", CORES]
+        released = self.paper("damsl-v2-aug-as-released", size, n_released, *one_process)
+        slow = per_episode(released, n_released, 1)
+        ours = self.paper("damsl-v2-aug", size, n_ours)
+        compare(f"episode_{size}", ours, n_ours, CORES)
+        if Workspace.open().precision("auto") != torch.float32:
+            ours = self.paper("damsl-v2-aug", size, n_ours, "--set", "precision=float32")
+        compare(f"episode_{size}_float32", ours, n_ours, CORES)
+        if split:
+            slip = [
+                "--set",
+                "encoders.0.finetuner={name: last-block, optimized: false, batch_norm: batch, init: random, lr: 0.01, classifier_lr: 0.01}",
+            ]
+            mended = self.paper("damsl-v2-aug-as-released", size, n_released, *one_process, *slip)
+            compare(f"episode_{size}_from_last_block_alone", mended, n_released, 1)
+
+    def frozen_recipe(self, head: str) -> Path:
+        backbone = {"name": easyfsl_peer.MODEL, "size": FROZEN_SIZE, "depths": []}
+        recipe = {
+            "encoders": [{"backbone": backbone, "finetuner": "prototype"}],
+            "head": easyfsl_peer.our_options(head),
+        }
+        (path := self.folder / f"{head}.yaml").write_text(yaml.safe_dump(recipe))
+        return path
+
+    def frozen(self) -> None:
+        """Whole commands, from image files and an empty store."""
+        script = Path(__file__).with_name("easyfsl_peer.py")
+        for key, head in (("easyfsl", "simpleshot"), ("easyfsl_tim", "tim")):
+            peer = measure(
+                [sys.executable, script, data("eurosat"), FROZEN_SIZE, FROZEN_EPISODES, head]
+            )
+            words = self.frozen_recipe(head), "--episodes", FROZEN_EPISODES
+            ours = self.evaluate(*words, home=self.folder / head)
+            accuracies = (
+                float(peer.output.split()[1]),
+                json.loads(ours.output)["results"][0]["accuracy"],
+            )
+            cells = (
+                f"{run}, {accuracy:.1f}%"
+                for run, accuracy in zip((peer, ours), accuracies, strict=True)
+            )
+            self.report(key, *cells, peer.seconds / ours.seconds)
+        again = self.evaluate(*words, home=self.folder / head)
+        start_up = self.evaluate(words[0], "--episodes", 1, home=self.folder / head)
+        self.ratios["rerun_extra_seconds"] = round(again.seconds - start_up.seconds, 2)
+        print_row(
+            "rerun_extra_seconds",
+            f"start-up: {start_up}",
+            again,
+            self.ratios["rerun_extra_seconds"],
+        )
+
+    def heads(self, episodes: int = 200) -> None:
+        """On the same features, in this process."""
+        workspace = Workspace.open(device="cpu")
+        workspace.store.cache = self.folder / "tim" / "cache"
+        sampler = Sampler(open_data(workspace, data("eurosat")), Shape())
+        (encoder,) = plan(workspace, str(self.frozen_recipe("tim")), "tim", sampler).encoders
+        drawn = [sampler.episode(sampler.draw(index)) for index in range(episodes)]
+        scored = encoder.score_all(workspace, drawn)
+        tasks = [join_scores(e, [s], features=True) for e, s in zip(drawn, scored, strict=True)]
+        joined = ScoredTask.stack(tasks)
+        for name in easyfsl_peer.METHODS:
+            part = check_part(workspace.registry, "head", easyfsl_peer.our_options(name))
+            head, times = build_head(workspace, part, joined.layout, None), []
+            for count in (2, episodes):  # The first pass warms both sides up.
+                inputs = joined.support_features[0], joined.support_labels, joined.query_features[0]
+                times = [time.perf_counter()]
+                theirs = easyfsl_peer.answer(name, *(tensor[:count] for tensor in inputs))
+                times.append(time.perf_counter())
+                with computing():
+                    found = predict(part, head, tasks[:count], [[torch.arange(75)]] * count)
+                times.append(time.perf_counter())
+            same = 100 * float((torch.stack(found).argmax(2) == theirs).float().mean())
+            slow, quick = (1000 * (times[i + 1] - times[i]) / episodes for i in range(2))
+            self.report(
+                f"head_{name}",
+                f"{slow:.2f} ms",
+                f"{quick:.2f} ms, {same:.2f}% the same",
+                slow / quick,
+            )
+
+    def second_head(self, episodes: int = 4) -> None:
+        """The extra head runs on stored scores, so its cost is measured free of their noise."""
+        home, words = self.folder / "second", ["--episodes", episodes, "--workers", 1]
+        first = self.evaluate("l-ensem-pretrained", *words, home=home)
+        start_up = self.evaluate("l-ensem-pretrained", *words, home=home)
+        second = self.evaluate("l-ensem-pretrained", "damsl-pretrained", *words, home=home)
+        share = 100 * (second.seconds - start_up.seconds) / first.seconds
+        self.ratios["second_head_percent"] = round(share, 1)
+        print_row(
+            "second_head_percent", first, f"{second.seconds - start_up.seconds:.1f} s more", share
+        )
+
+
+def main(only: list[str] = typer.Argument(None, help="224, 64, frozen or second.")) -> None:  # noqa: B008
+    print_header(
+        f"{CORES} cores, torch {torch.__version__}", ["Figure", "Baseline", "Ours", "Ratio"]
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder))
+        parts = {
+            "224": lambda: bench.episodes(224, 1, CORES, split=True),
+            "64": lambda: bench.episodes(64, 1, 2 * CORES, split=True),
+            "frozen": lambda: (bench.frozen(), bench.heads()),
+            "second": bench.second_head,
+        }
+        for name in only or parts:
+            parts[name]()
+    print(json.dumps(bench.ratios))
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,188 @@
+import csv
+import pickle
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from damsl_plugins.heads import BoosterOptions
+from damsl_plugins.heads.booster.head import Booster
+from damsl_registry.conformance.toys import scored_task, toy_labels
+from damsl_registry.contracts import Layout
+from damsl_toolkit import ScoreBooster, UserError
+
+NOT_SCORES = "Its X has one column a class, and this check gives it a matrix of another width."
+INAPPLICABLE: dict = {}
+
+
+@torch.no_grad()
+def boost(task):
+    return Booster(BoosterOptions(), Layout(2, 1)).eval()(task).softmax(-1)
+
+
+@pytest.fixture(scope="module")
+def model():
+    """Held-out logits of a digit classifier, their labels, and ten labelled rows a class."""
+    images, labels = load_digits(return_X_y=True)
+    logits = (
+        LogisticRegression(C=0.01, max_iter=500)
+        .fit(images[::3], labels[::3])
+        .decision_function(images)
+    )
+    rest = np.random.default_rng(0).permutation([i for i in range(len(labels)) if i % 3])
+    known = np.concatenate([rest[labels[rest] == label][:10] for label in range(10)])
+    return logits, labels, known, np.setdiff1d(rest, known)
+
+
+@pytest.mark.parametrize("features", [False, True])
+def test_it_is_equivariant_in_images_classes_and_sources(features):
+    torch.manual_seed(0)
+    task = scored_task(*toy_labels(6, 2, 30, uneven=True), 3, features, apart=1.5)
+    support, classes, sources = torch.randperm(task.n_support), torch.randperm(6), [2, 0, 1]
+    moved = replace(
+        task,
+        support_scores=task.support_scores[:, support][:, :, sources][..., classes],
+        support_labels=classes.argsort()[task.support_labels[:, support]],
+        query_scores=task.query_scores[:, :, sources][..., classes],
+        support_features=tuple(task.support_features[s][:, support] for s in sources if features),
+        query_features=tuple(task.query_features[s] for s in sources if features),
+    )
+    torch.testing.assert_close(boost(moved), boost(task)[..., classes], rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize(("ways", "shots"), [(2, 1), (100, 1), (100, 8), (3, 400)])
+def test_it_takes_any_ways_and_shots(ways, shots):
+    torch.manual_seed(0)
+    support, queries = toy_labels(ways, shots, 100, uneven=True)
+    scores = (
+        6 * np.eye(ways)[torch.cat([support, queries])]
+        + torch.randn(len(support) + 100, ways).numpy()
+    )
+    booster = ScoreBooster().fit(scores[: len(support)], support)
+    assert booster.score(scores[len(support) :], queries) > 0.95
+
+
+def test_it_learns_to_ignore_useless_sources(model):
+    logits, labels, known, rest = model
+    noise = np.random.default_rng(0).normal(0, 2 * logits.std(), (len(logits), 2, 10))
+    stacked = np.concatenate([noise, logits[:, None]], 1)
+    plain = np.mean(logits[rest].argmax(1) == labels[rest])
+    assert (
+        ScoreBooster().fit(stacked[known], labels[known]).score(stacked[rest], labels[rest])
+        > plain - 0.02
+    )
+
+
+@pytest.mark.parametrize("inductive", [False, True])
+def test_it_repairs_offsets_and_scales_and_leaves_good_scores_alone(inductive, model):
+    logits, labels, known, rest = model
+    random = np.random.default_rng(1)
+    faulty = logits * random.lognormal(0, 0.5, 10) + random.normal(0, 1.2 * logits.std(), 10)
+    clean, broken = (np.mean(own[rest].argmax(1) == labels[rest]) for own in (logits, faulty))
+    kept, mended = (
+        ScoreBooster(inductive=inductive)
+        .fit(own[known], labels[known])
+        .score(own[rest], labels[rest])
+        for own in (logits, faulty)
+    )
+    assert clean - broken > 0.1
+    assert mended > broken + 0.8 * (clean - broken)
+    assert kept > clean - 0.01
+
+
+def test_features_add_what_the_scores_lack(model):
+    logits, labels, known, rest = model
+    noisy = logits + np.random.default_rng(0).normal(0, 2 * logits.std(), logits.shape)
+    pixels = load_digits().data
+    booster = ScoreBooster().fit(noisy[known], labels[known], features=pixels[known])
+    assert np.mean(booster.predict(noisy[rest], features=pixels[rest]) == labels[rest]) > 0.85
+    with pytest.raises(UserError, match="`features` must have the shape"):
+        booster.predict(noisy[rest])
+
+
+def test_numpy_torch_pandas_and_probabilities_agree(model):
+    logits, labels, known, rest = model
+    logs, rest = torch.tensor(logits, requires_grad=True).log_softmax(1), rest[:100]
+    array = logs.detach().numpy()
+    booster = pickle.loads(pickle.dumps(ScoreBooster().fit(array[known], labels[known])))
+    expected = booster.predict_proba(array[rest])
+    for form in (logs, np.exp(array)):
+        found = ScoreBooster().fit(form[known], labels[known]).predict_proba(form[rest])
+        np.testing.assert_allclose(found, expected, atol=1e-3)
+    names = np.array(list("jihgfedcba"))
+    frame = pd.DataFrame(array, columns=names)
+    named = ScoreBooster().fit(frame.iloc[known], pd.Series(names[labels[known]]))
+    np.testing.assert_allclose(named.predict_proba(frame.iloc[rest]), expected[:, ::-1], atol=1e-3)
+
+
+def test_one_column_serves_two_classes(model):
+    logits, labels, _, _ = model
+    margin = (logits[:, [3]] - logits[:, [8]] + 9)[chosen := np.isin(labels, [3, 8])]
+    truth = labels[chosen] == 3
+    assert ScoreBooster().fit(margin[:30], truth[:30]).score(margin[30:], truth[30:]) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("scores", "labels", "message"),
+    [
+        ([[1, 0], [0, np.nan]], [0, 1], "NaN at row 1, column 1"),
+        ([[1, 0], [0]], [0, 1], "ragged at row 1, column 1"),
+        (pd.DataFrame(np.eye(2), columns=["a", "b"]), ["a", "c"], "Row 1 has the label 'c'"),
+        (np.eye(3), [0, 1, 1], "No row is labelled 2"),
+    ],
+)
+def test_the_estimator_refuses_bad_input_by_place(scores, labels, message):
+    with pytest.raises(ValueError, match=message):
+        ScoreBooster().fit(scores, labels)
+
+
+SCORES = "id,label,cat,dog\n007,cat,2.5,0.25\n=x,dog,-1.0,1.5\nc,,2.0,0.5\nd,,-0.5,1.25\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SCORES,
+        "\ufeffScores of May\r\n\r\n"
+        + SCORES.replace("\n", "\r\n\r\n").replace("id,label", "ID,Label"),
+        SCORES.replace(",", ";").replace(".", ","),
+        SCORES.replace(",", "\t").replace("\tcat\t2", "\tCAT \t2").replace("\t\t", "\tNA\t"),
+    ],
+)
+def test_boost_reads_files_as_people_save_them(text, cli):
+    for name, content in (("clean", SCORES), ("given", text)):
+        Path(f"{name}.csv").write_bytes(content.encode())
+        assert cli("boost", f"{name}.csv", "-o", f"{name}.out").code == 0
+    assert Path("given.out").read_text() == Path("clean.out").read_text()
+    rows = list(csv.reader(Path("given.out").read_text().splitlines()))
+    assert rows[0] == ["id", "label", "confidence", "cat", "dog"]
+    assert [row[:2] for row in rows[1:]] == [
+        ["007", "cat"],
+        ["'=x", "dog"],
+        ["c", "cat"],
+        ["d", "dog"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("2.0", "NaN", "row 4, column 'cat': 'NaN' is not a finite number"),
+        ("2.0,0.5", "2.0", "row 4, column 'dog': the row ends"),
+        ("c,,", "c,cow,", "row 4, column 'label': 'cow' has no column"),
+        ("=x,dog", "=x,", "no row is labelled dog"),
+        ("2.0", '"2,000"', "row 4, column 'cat': '2,000' has a comma"),
+    ],
+)
+def test_boost_refuses_by_row_and_column(old, new, message, cli):
+    Path("in.csv").write_text(SCORES.replace(old, new))
+    Path("out.csv").write_text("earlier")
+    ran = cli("boost", "in.csv", "-o", "out.csv")
+    assert (ran.code, Path("out.csv").read_text()) == (2, "earlier")
+    assert message in ran.err

@@ -1,0 +1,224 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import timm
+import torch
+from conftest import finish, spawn, write_digits
+from PIL import Image
+from safetensors.torch import save_file
+from torchvision.datasets import ImageFolder
+from torchvision.transforms.v2.functional import pil_to_tensor
+
+import damsl_toolkit
+from damsl_plugins.backbones.timm_base import TimmBackbone
+
+COUNTING = Path(__file__).parent / "fixtures" / "counting.py"
+COUNTED = {"name": "counted", "epochs": 1}
+
+
+def evaluate(recipes, data, **options):
+    defaults = {"episodes": 3, "workers": 1, "progress": False, "plugins": [COUNTING]}
+    return damsl_toolkit.evaluate(recipes, data, **defaults | options)
+
+
+def calls(what):
+    return Path("calls.log").read_text().split().count(what)
+
+
+def test_json_has_the_documented_fields_and_equals_python(cli, recipe, digits):
+    recipes = [recipe("a"), recipe("b", head="pt-map")]
+    printed = cli("evaluate", *recipes, "--data", digits, "--episodes", 5, "--json").json
+    first, second = evaluate(recipes, digits, episodes=5)
+    row = printed["results"][0]
+    assert list(row)[:9] == [
+        "recipe",
+        "dataset",
+        "ways",
+        "shots",
+        "protocol",
+        "episodes",
+        "accuracy",
+        "ci95",
+        "seconds",
+    ]
+    assert (row["recipe"], row["dataset"], row["accuracy"]) == ("a", "handwriting", first.accuracy)
+    assert first.accuracy > 60
+    assert [r["transductive"] for r in printed["results"]] == [False, True]
+    assert printed["differences"][0]["difference"] == pytest.approx(
+        first.accuracy - second.accuracy
+    )
+
+
+def test_ablations_share_one_fine_tuning_and_reruns_need_none(recipe, digits):
+    recipes = [
+        recipe(head, COUNTED, head, augment={"copies": 2}) for head in ("tim", "linear-ensemble")
+    ]
+    first = evaluate(recipes, digits, protocol=["balanced", "published"])
+    assert calls("fit") == calls("copies=0") == 3
+    again = evaluate(recipes[::-1], digits, episodes=4)
+    assert calls("fit") == 4
+    assert again[1].predictions[:3] == first[0].predictions
+
+
+def test_editing_a_plugin_or_an_image_invalidates_its_scores(recipe, tmp_path):
+    data, plugin = (
+        write_digits(tmp_path / "data", 0, 20, range(5)),
+        Path(shutil.copy(COUNTING, ".")),
+    )
+
+    def run():
+        return evaluate(recipe(finetuner=COUNTED), data, plugins=[plugin])[0]
+
+    before = run()
+    plugin.write_text(plugin.read_text() + "# Only a comment.\n")
+    run()
+    assert calls("fit") == 3
+    plugin.write_text(plugin.read_text().replace("SCALE = 1.0", "SCALE = -1."))
+    assert run().accuracy < 20 < before.accuracy
+    Image.new("L", (8, 8), 77).save(next(data.glob("*/*.png")))
+    assert run().content_fingerprint != before.content_fingerprint
+    assert calls("fit") == 9
+
+
+def test_frozen_features_are_computed_once_per_image(recipe, tmp_path, monkeypatch):
+    data, seen, depths = write_digits(tmp_path / "data", 0, 20, range(5)), [], TimmBackbone.depths
+    monkeypatch.setattr(
+        TimmBackbone,
+        "depths",
+        lambda b, x: seen.append(int(x.flatten(1).any(1).sum())) or depths(b, x),
+    )
+    evaluate([recipe("a"), recipe("b", "prototype")], data, episodes=20, shots=[1, 5])
+    evaluate(recipe("c", "linear"), data, seed=1)
+    assert sum(seen) == 100
+    Image.new("L", (8, 8), 77).save(next(data.glob("*/*.png")))
+    evaluate(recipe("a"), data)
+    assert sum(seen) == 101
+
+
+def test_large_query_sets_are_chunked_to_the_declared_limit(recipe, digits):
+    evaluate(recipe(head="watching"), digits, queries=12, episodes=1)
+    assert Path("calls.log").read_text().split()[::2] == ["queries=20"]
+
+
+def test_the_callers_random_state_is_left_alone(recipe, digits):
+    torch.manual_seed(5)
+    state = torch.get_rng_state()
+    evaluate(recipe(finetuner=COUNTED), digits, episodes=1)
+    assert torch.get_rng_state().equal(state)
+
+
+def test_a_run_folder_names_every_image(recipe, digits):
+    (result,) = evaluate(recipe(), digits, out="run", episodes=20)
+    record = json.loads(next(Path("run/results").iterdir()).read_text())
+    episode = json.loads(Path("run", record["listing"]).read_text())["episodes"][2]
+    classes = [episode["classes"][label] for label in episode["query_labels"]]
+    assert [(digits / name).parent.name for name in episode["queries"]] == classes
+    hits = [a == b for a, b in zip(record["predictions"][2], episode["query_labels"], strict=True)]
+    assert 100 * sum(hits) / 75 == pytest.approx(result.accuracies[2])
+    assert record["settings"]["encoders"][0]["finetuner"] == {"name": "ridge", "penalty": 0.3}
+    assert record["versions"]["torch"] in torch.__version__
+    assert "understates the uncertainty" in record["notes"][0]
+
+
+def test_a_csv_and_a_torch_dataset_give_the_folders_result(recipe, digits, tmp_path):
+    rows = [f"{file},{file.parent.name}" for file in sorted(digits.glob("*/*.png"))]
+    Path("labels.csv").write_text("\n".join(["path,label", *rows]))
+    forms = [digits, "labels.csv", ImageFolder(digits, lambda image: pil_to_tensor(image) / 255)]
+    folder, *others = evaluate(recipe(), forms)
+    assert [other.predictions for other in others] == [folder.predictions] * 2
+
+
+@pytest.mark.parametrize("finetuner", ["ridge", "last-block"])
+def test_a_users_module_is_a_backbone_and_is_never_cached(finetuner, recipe, digits, home):
+    torch.manual_seed(0)
+    layers = [torch.nn.Flatten(), torch.nn.Linear(192, 64), torch.nn.Linear(64, 64)]
+    module = torch.nn.Sequential(*layers)
+    weight = module[2].weight.clone()
+    (result,) = evaluate(recipe(finetuner=finetuner), digits, backbone=module, image_size=8)
+    assert result.accuracy > 75
+    assert module[2].weight.equal(weight)
+    assert module.training
+    assert not (home / "cache").exists()
+
+
+def test_a_local_timm_file_replaces_the_hub(recipe, digits):
+    for seed in (0, 1):
+        torch.manual_seed(seed)
+        save_file(timm.create_model("resnet10t").state_dict(), f"{seed}.safetensors")
+    backbone = {"name": "resnet10t.c3_in1k", "size": 32}
+    results = [
+        evaluate(recipe(), digits, overrides={"encoders.0.backbone": backbone | {"weights": file}})[
+            0
+        ]
+        for file in ("0.safetensors", "1.safetensors")
+    ]
+    assert results[0].predictions != results[1].predictions
+    with pytest.raises(damsl_toolkit.UserError, match="do not fit this backbone"):
+        evaluate(recipe(), digits, overrides={"encoders.0.backbone.weights": "0.safetensors"})
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["fastt"], "Did you mean 'fast'"),
+        (["fast", "--set", "head.inductiv=true"], "Did you mean 'inductive'"),
+        (["fast", "--set", "seed"], "KEY.PATH=VALUE"),
+        (["fast", "--set", "encoders.3.finetuner=ridge"], "is a list"),
+        (["fast", "--set", "encoders.0.backbone=resnet18.typo"], "timm has no model"),
+        (["fast", "--set", "encoders.0.backbone.weights=gone"], "no weights file 'gone'"),
+        (["fast", "--data", "nowhere"], "no folder or file"),
+        (["fast", "--ways", 11], "too few for 11-way"),
+        (["fast", "--shots", 20], "need 35 images a class"),
+        (["fast", "--shots", 0], "shots must be 1 or more"),
+        (["fast", "--protocol", "dirichlett"], "Did you mean 'dirichlet'"),
+        (["fast", "--device", "abacus"], "not available"),
+        (["damsl-v2", "--scale", "gpu"], "Choose from: cpu"),
+        (
+            ["damsl-v2", "--scale", "cpu"],
+            "train damsl-v2 --source DATA --ways 5 --shots 5 --scale cpu",
+        ),
+        (["damsl-pretrained", "--ways", 3], "trained for 5 ways, not 3"),
+    ],
+)
+def test_mistakes_exit_2_and_say_what_to_do(words, message, cli, digits):
+    ran = cli("evaluate", *words, "--data", digits)
+    assert (ran.code, ran.out) == (2, "")
+    assert message in ran.err
+
+
+def test_no_network_says_what_to_do(digits, monkeypatch, tmp_path):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
+    ran = finish(spawn("evaluate", "fast", "--data", digits))
+    assert ran.code == 2
+    assert "Connect to the network once, or give a local file" in ran.err
+    assert "Traceback" not in ran.err
+
+
+def test_audit_tells_what_accuracy_rests_on(cli, recipe, digits):
+    def audit(head):
+        return cli(
+            "audit",
+            recipe(head=head),
+            "--data",
+            digits,
+            "--episodes",
+            40,
+            "--shots",
+            1,
+            "--workers",
+            1,
+            "--json",
+        ).json
+
+    plain, even = audit("linear-ensemble"), audit("pt-map")
+    assert [finding["depends"] for finding in plain["findings"]] == [False] * 3
+    assert plain["findings"][0]["difference"] == 0
+    assert [finding["depends"] for finding in even["findings"]] == [True] * 3
+    assert "groups built from the query labels" in even["verdict"]
+
+
+def test_fast_on_real_satellite_images(real_images):
+    assert evaluate("fast", real_images / "eurosat", episodes=10)[0].accuracy > 85

@@ -1,0 +1,120 @@
+from copy import deepcopy
+
+import pytest
+import torch
+from torch import nn
+
+from damsl_plugins.backbones import ResNet10Options, TimmOptions
+from damsl_plugins.backbones.hub import HubBackbone
+from damsl_plugins.backbones.resnet10 import ResNet10
+from damsl_plugins.backbones.winograd import use_winograd
+from damsl_plugins.finetuners import TuningOptions
+from damsl_plugins.finetuners.cut import cut, run
+from damsl_plugins.finetuners.last_block import LastBlock
+from damsl_plugins.finetuners.patch_conv import use_matrix_products
+from damsl_plugins.finetuners.ridge import SHARPNESS, fit_ridge
+from damsl_plugins.geometry import flatten_peaks, unit
+from damsl_registry.conformance.toys import ToyBackbone, ToyImages, coloured
+
+LABELS = torch.arange(4).repeat(3)
+
+
+def tuned(backbone, **options):
+    torch.manual_seed(0)
+    finetuner = LastBlock(TuningOptions(**options), backbone, 4)
+    return finetuner, finetuner.fit(ToyImages(backbone, coloured(LABELS), copies=1), LABELS)
+
+
+def test_resnet10_has_the_published_size():
+    assert sum(p.numel() for p in ResNet10(ResNet10Options()).parameters()) == 4_905_792
+
+
+@pytest.mark.parametrize("model", ["resnet18", "convnext_atto", "vit_tiny_patch16_224"])
+def test_trunk_then_tail_equals_the_whole_model(model):
+    backbone = HubBackbone(TimmOptions(model=model, size=64, pretrained=False)).eval()
+    pixels, pieces = torch.randn(2, 3, 64, 64), cut(backbone)
+    with torch.no_grad():
+        hidden = run(pieces.trunk, backbone, pixels)
+        assert run(pieces.tail, backbone, hidden).equal(backbone(pixels))
+        torch.testing.assert_close(backbone.depths(pixels)[-1], backbone(pixels))
+    assert 0 < len(pieces.tail_parts(backbone)[1]) < len(list(backbone.parameters())) / 2
+
+
+@pytest.mark.parametrize(
+    ("kernel", "stride", "padding"), [(3, 1, 1), (3, 2, 1), (1, 2, 0), ((2, 3), 1, (0, 2))]
+)
+def test_matrix_products_equal_the_convolution(kernel, stride, padding):
+    plain = nn.Conv2d(5, 6, kernel, stride, padding).double()
+    use_matrix_products(fast := deepcopy(plain))
+    pixels, found = torch.randn(3, 5, 7, 4, dtype=torch.double, requires_grad=True), []
+    for conv in (plain, fast):
+        output = conv(pixels)
+        found.append([output, *torch.autograd.grad(output.square().sum(), [pixels, conv.weight])])
+    assert type(fast) is not nn.Conv2d
+    torch.testing.assert_close(*found)
+
+
+@pytest.mark.parametrize("size", [(4, 4), (7, 9), (40, 36)])
+def test_winograd_equals_the_convolution_and_follows_new_weights(size):
+    plain = nn.Conv2d(64, 70, 3, padding=1, bias=False).requires_grad_(False)
+    use_winograd(fast := deepcopy(plain))
+    pixels = torch.randn(3, 64, *size)
+    for _ in range(2):
+        with torch.no_grad():
+            assert 0 < (fast(pixels) - plain(pixels)).abs().max() < 1e-4
+        plain.reset_parameters()
+        fast.load_state_dict(plain.state_dict())
+
+
+def test_the_fast_path_learns_what_the_plain_one_does():
+    backbone = ToyBackbone().eval()
+    settings = {"batch_norm": "source", "lr": 1e-3}
+    fast, plain = (tuned(backbone, optimized=flag, **settings)[1] for flag in (True, False))
+    torch.testing.assert_close(fast.scores, plain.scores, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("mode", "expected"), [("source", set()), ("tuned", {"late"}), ("support", {"early", "late"})]
+)
+def test_only_the_tail_is_tuned_and_statistics_follow_the_option(mode, expected):
+    backbone = ToyBackbone().eval()
+    before, after = backbone.state_dict(), tuned(backbone, batch_norm=mode)[0].tuned.state_dict()
+    changed = [name for name in before if not before[name].equal(after[name])]
+    assert {name.split(".")[0] for name in changed if name.endswith("weight")} == {"late"}
+    assert {name.split(".")[0] for name in changed if name.endswith("running_mean")} == expected
+
+
+def test_the_trunk_runs_once_per_view():
+    backbone, seen = ToyBackbone().eval(), []
+    backbone.n_feature  # noqa: B018
+    backbone.early.register_forward_hook(lambda module, given, output: seen.append(len(output)))
+    tuned(backbone, epochs=4)
+    assert sum(seen) == 2 * len(LABELS)
+
+
+def test_bfloat16_stays_close_to_float32():
+    backbone = ToyBackbone().eval()
+    exact = tuned(backbone)[1].scores
+    backbone.precision = torch.bfloat16
+    rounded = tuned(backbone)[1].scores
+    assert 0 < (exact - rounded).abs().max() < 0.5
+
+
+@pytest.mark.parametrize(("copies", "size"), [(1, 40), (3, 40), (3, 6)])
+def test_ridge_scores_equal_refitting_without_the_image_and_its_copies(copies, size):
+    torch.manual_seed(copies)
+    labels = torch.tensor([0, 0, 0, 1, 1, 2])
+    views = torch.randn(6, copies, size)
+    centre, weight, scores = fit_ridge(views, labels, 3, 0.3)
+    inputs = unit(flatten_peaks(views) - centre)
+    targets = nn.functional.one_hot(labels)[:, None].expand(-1, copies, -1) - 1 / 3
+    shares = (2 / labels.bincount()[labels] / copies)[:, None, None]
+    for index in range(5):
+        others = torch.arange(6) != index
+        weighted = (shares * inputs)[others].flatten(0, 1).T
+        gram = weighted @ inputs[others].flatten(0, 1) + 0.3 * torch.eye(size)
+        refitted = torch.linalg.solve(gram, weighted @ targets[others].flatten(0, 1))
+        torch.testing.assert_close(
+            scores[index], SHARPNESS * inputs[index, 0] @ refitted, rtol=0, atol=1e-3
+        )
+    torch.testing.assert_close(scores[5], SHARPNESS * inputs[5, 0] @ weight)

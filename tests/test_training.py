@@ -1,0 +1,135 @@
+import csv
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from conftest import write_digits
+from PIL import Image
+from safetensors.torch import load_file
+
+import damsl_toolkit
+from damsl_toolkit.training.checkpoints import Run
+
+SUPERVISED = {"name": "supervised", "epochs": 3, "batch_size": 32}
+EPISODIC = {"epochs": 3, "episodes": 4, "queries": 4}
+MAML = {"name": "maml", **EPISODIC, "finetuner": {"name": "last-block", "epochs": 1}}
+META = {"episodes": 210, "bank": 12, "validation": 3, "queries": 3, "lr": 0.005}
+SMALL_GNN = {"name": "gnn", "width": 4}
+
+
+def train(recipes, source, **options):
+    return list(damsl_toolkit.train(recipes, source, workers=1, progress=False, **options))
+
+
+def evaluate(recipes, data, **options):
+    return damsl_toolkit.evaluate(recipes, data, episodes=8, workers=1, progress=False, **options)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"pretrainer": SUPERVISED},
+        {"pretrainer": SUPERVISED | {"optimizer": "sgd", "schedule": "triangle"}},
+        {"pretrainer": {"name": "protonet", **EPISODIC}},
+        {"pretrainer": MAML},
+        {"head": SMALL_GNN, "meta_train": META},
+    ],
+    ids=["adam", "sgd", "protonet", "maml", "gnn"],
+)
+def test_interrupted_training_resumes_to_the_same_weights(
+    settings, recipe, digits, home, monkeypatch
+):
+    (file,) = train(recipe(**settings), digits)
+    whole = load_file(file)
+    whole = {name: value.clone() for name, value in whole.items()}
+    shutil.rmtree(home / "weights")
+    log, epochs = Run.log, []
+
+    def interrupting(run, loss):
+        epochs.append(len(run.curve))
+        if epochs[-2:] == [1, 1] and epochs.count(1) == 2:
+            raise KeyboardInterrupt
+        log(run, loss)
+
+    monkeypatch.setattr(Run, "log", interrupting)
+    with pytest.raises(KeyboardInterrupt):
+        train(recipe(**settings), digits)
+    train(recipe(**settings), digits)
+    assert epochs == sorted(epochs)
+    assert all(value.equal(whole[name]) for name, value in load_file(file).items())
+    curve = list(csv.DictReader(file.with_suffix(".csv").read_text().splitlines()))
+    assert [row["epoch"] for row in curve] == ["1", "2", "3"]
+
+
+def test_maml_reaches_every_initial_weight_and_shares_its_start(recipe, digits):
+    recipes = [
+        recipe("a", pretrainer=SUPERVISED),
+        recipe("b", pretrainer=MAML | {"after": SUPERVISED}),
+    ]
+    start, end = map(load_file, train(recipes, digits))
+    steps = [float((start[n] - end[n]).abs().max()) for n in start if n.endswith("weight")]
+    assert 0 < min(steps) <= max(steps) < 0.02
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(cli, recipe, digits, home):
+    ran = cli(
+        "train",
+        recipe(pretrainer=SUPERVISED | {"optimizer": "sgd", "lr": 1e30}),
+        "--source",
+        digits,
+    )
+    assert ran.code == 2
+    assert "Lower the learning rate" in ran.err
+    assert not list(home.rglob("*.safetensors"))
+
+
+def test_the_printed_command_trains_what_is_missing(cli, recipe, digits):
+    words = [recipe(head="score-protonet", meta_train=META), "--source", digits, "--set", "seed=2"]
+    missing = cli("evaluate", *words, "--data", digits)
+    assert cli(*shlex.split(missing.err.splitlines()[-1])[1:]).code == 0
+    row = cli("evaluate", *words, "--data", digits, "--episodes", 5, "--shots", 3, "--json").json[
+        "results"
+    ][0]
+    assert row["accuracy"] > 60
+    assert "at 3 shots uses the head made for 5" in row["notes"][0]
+    assert "trained for 5 ways, not 4" in cli("evaluate", *words, "--data", digits, "--ways", 4).err
+
+
+def test_one_head_serves_with_and_without_augmentation(recipe, digits):
+    settings = {"head": "score-protonet", "meta_train": META}
+    recipes = [recipe("plain", **settings), recipe("aug", **settings, augment={"copies": 1})]
+    assert len(train(recipes, digits)) == 1
+    assert [r.settings["source"] for r in evaluate(recipes, digits)] == [str(digits)] * 2
+
+
+def test_a_published_head_is_marked_and_never_serves_unlabelled_data(cli, recipe, digits, tmp_path):
+    path = recipe(head=SMALL_GNN, meta_train=META)
+    (file,) = train(path, digits, protocol="published")
+    words = ["evaluate", path, "--data", digits, "--episodes", 2]
+    assert "published (uses query labels)" in cli(*words, "--protocol", "published").out
+    assert "is not trained yet" in cli(*words).err
+    five = write_digits(tmp_path / "five", 0, 3, range(5))
+    ran = cli("fit", five, "-o", "m", "--recipe", path, "--set", f"head.weights={file}")
+    assert ran.code == 2
+    assert "trained with query labels" in ran.err
+
+
+def test_changed_or_several_sources_are_never_mixed_up(cli, recipe, digits, tmp_path):
+    path, source = recipe(pretrainer=SUPERVISED | {"epochs": 1}), write_digits(tmp_path / "s", 0, 4)
+    (file,) = train(path, source)
+    before = file.read_bytes()
+    Image.new("L", (8, 8), 77).save(next(source.glob("*/*.png")))
+    assert "--retrain" in cli("train", path, "--source", source).err
+    assert file.read_bytes() == before
+    train(path, source, retrain=True)
+    assert file.read_bytes() != before
+    train(path, digits)
+    assert "several sources" in cli("evaluate", path, "--data", digits).err
+
+
+def test_a_small_source_is_refused_before_any_training(cli, recipe, tmp_path, home):
+    source = write_digits(tmp_path / "s", 0, 25, range(7))
+    ran = cli("train", recipe(head="gnn", pretrainer=SUPERVISED), "--source", source)
+    assert "needs 10 source classes" in ran.err
+    assert not Path(home).exists()
