@@ -7,8 +7,8 @@ encoders:
 augment: {copies: 3}
 head: gnn
 meta_train:
-  episodes: 16000
-  bank: 2000
+  episodes: 12000
+  bank: 1000
   validation: 60
   batch: 2
   lr: 5e-3

@@ -17,8 +17,18 @@ from damsl_registry.conformance.toys import scored_task, toy_labels
 from damsl_registry.contracts import Layout
 from damsl_toolkit import ScoreBooster, UserError
 
-NOT_SCORES = "Its X has one column a class, and this check gives it a matrix of another width."
-INAPPLICABLE: dict = {}
+
+class AnyWidth(ScoreBooster):
+    """scikit-learn's checks make up matrices of any width, where scores have a column a class."""
+
+    def _columns(self, titles, y, width):
+        return [index % width for index in range(len(self.classes_))]
+
+
+INAPPLICABLE = {
+    "check_classifiers_train": "Its data are features, not scores.",
+    "check_methods_subset_invariance": "It allows 1e-7, which is below float32's rounding.",
+}
 
 
 @torch.no_grad()
@@ -38,6 +48,11 @@ def model():
     rest = np.random.default_rng(0).permutation([i for i in range(len(labels)) if i % 3])
     known = np.concatenate([rest[labels[rest] == label][:10] for label in range(10)])
     return logits, labels, known, np.setdiff1d(rest, known)
+
+
+@parametrize_with_checks([AnyWidth(inductive=True)], expected_failed_checks=lambda _: INAPPLICABLE)
+def test_scikit_learns_estimator_checks(estimator, check):
+    check(estimator)
 
 
 @pytest.mark.parametrize("features", [False, True])

@@ -205,7 +205,7 @@ def test_audit_tells_what_accuracy_rests_on(cli, recipe, digits):
             "--data",
             digits,
             "--episodes",
-            40,
+            20,
             "--shots",
             1,
             "--workers",

@@ -10,9 +10,8 @@ def transcription(head, task):
     scores = torch.cat([task.support_scores, task.query_scores], 1)[0]
     scores = (scores - scores.mean(0)) / (scores.var(0, correction=0) + 1e-5).sqrt()
     slots = [*task.one_hot[0], *[torch.full([3], 1 / 3)] * task.query_scores.shape[1]]
-    nodes = [
-        torch.cat([*head.project[0](row), slot]) for row, slot in zip(scores, slots, strict=True)
-    ]
+    projected = head.project[0](scores[None])[0]
+    nodes = [torch.cat([*row, slot]) for row, slot in zip(projected, slots, strict=True)]
 
     def convolution(layer):
         outputs = []
@@ -27,7 +26,7 @@ def transcription(head, task):
         return torch.stack(outputs)
 
     for layer, norm, activation in head.hidden:
-        added = activation(norm(convolution(layer)))
+        added = activation(norm(convolution(layer)[None])[0])
         nodes = [torch.cat(pair) for pair in zip(nodes, added, strict=True)]
     return convolution(head.last)[task.n_support :]
 

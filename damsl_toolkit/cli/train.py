@@ -11,7 +11,8 @@ def train(
     ways: o.Ways = 5,
     shots: o.Shots = None,
     protocol: Annotated[
-        str, Option(help="published trains heads on label-built groups.")
+        str,
+        Option(help="What heads train on: balanced, dirichlet, or published (uses query labels)."),
     ] = "balanced",
     scale: o.Scale = None,
     sets: o.Sets = None,

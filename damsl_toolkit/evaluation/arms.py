@@ -38,7 +38,7 @@ class Arm:
         check_ways(recipe, shape.ways)
         finder = WeightsFinder(workspace, recipe)
         files = [finder.encoder(spec) for spec in recipe.encoders]
-        weights = finder.head(shape.ways, shape.shots, shape.protocol == "published")
+        weights = finder.head(shape.ways, shape.shots, shape.protocol)
         encoders = tuple(
             replace(
                 Encoder.plan(workspace, recipe, spec, file),

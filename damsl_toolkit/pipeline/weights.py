@@ -50,8 +50,7 @@ class WeightsFinder:
     def encoder_path(self, backbone: Part, pretraining: Pretraining) -> Path:
         return self._encoder_folder(backbone, pretraining) / f"{digest(self.source)}.safetensors"
 
-    def head_path(self, ways: int, shots: int, published: bool) -> Path:
-        protocol = "published" if published else "label-blind"
+    def head_path(self, ways: int, shots: int, protocol: str) -> Path:
         name = f"{digest(self.source)}-{ways}way-{shots}shot-{protocol}.safetensors"
         return self._head_folder() / name
 
@@ -66,9 +65,12 @@ class WeightsFinder:
             raise MissingWeights(f"The encoders of '{self.recipe.name}' are not trained yet.")
         return path
 
-    def head(self, ways: int, shots: int, published: bool) -> HeadWeights:
-        """The head that the recipe names, or the trained one with the nearest number of shots."""
-        recipe = self.recipe
+    def head(self, ways: int, shots: int, protocol: str) -> HeadWeights:
+        """The head that the recipe names, or the trained one nearest in protocol, then in shots.
+
+        A label-blind head serves any label-blind protocol, and a published one no other.
+        """
+        recipe, published = self.recipe, protocol == "published"
         named = self.given(recipe.head)
         if not recipe.head.traits.trainable:
             return HeadWeights(named)
@@ -76,12 +78,14 @@ class WeightsFinder:
             [named] if named else self._head_folder().glob(f"{digest(self.source)}-*.safetensors")
         )
         notes = {file: read_notes(file, "weights") for file in sorted(files)}
-        if named and notes[named].get("published") and not published:
+        if named and notes[named].get("protocol") == "published" and not published:
             raise UserError(
                 f"The head in {named} was trained with query labels, under --protocol published, "
                 "and is harmful on unlabelled data. Train a label-blind one."
             )
-        notes = {f: n for f, n in notes.items() if named or n["published"] == published}
+        notes = {
+            f: n for f, n in notes.items() if named or (n["protocol"] == "published") == published
+        }
         fitting = [file for file in notes if notes[file].get("ways") == ways]
         if not notes:
             raise MissingWeights(f"The head of '{recipe.name}' is not trained yet.")
@@ -94,8 +98,11 @@ class WeightsFinder:
                 * bool(named),
                 {"head.weights": None} if named else None,
             )
-        file = min(fitting, key=lambda file: abs(log(notes[file]["shots"] / shots)))
-        return HeadWeights(file, notes[file]["shots"], notes[file]["published"])
+        file = min(
+            fitting,
+            key=lambda f: (notes[f]["protocol"] != protocol, abs(log(notes[f]["shots"] / shots))),
+        )
+        return HeadWeights(file, notes[file]["shots"], notes[file]["protocol"] == "published")
 
     def _source(self) -> str | None:
         """The recipe's source or, if it names none, the only one that it was trained on."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from damsl_registry import UserError
 from damsl_toolkit.data.episodes import Shape
 from damsl_toolkit.recipes.resolving import Changes, RecipeName, as_list, resolve
 from damsl_toolkit.training.stages import Stages
@@ -34,9 +35,11 @@ def train(
     counts = as_list(shots)
     for count in counts:
         Shape(ways, count, protocol=protocol)
+    if protocol == "one-class":
+        raise UserError("Heads are trained under balanced, dirichlet or published.")
     workspace = Workspace.open(plugins, device)
     changes = Changes(scale, overrides or {}, sweep or {}, source)
     stages = Stages(workspace, Workers(workers, threads, ray), progress)
     for recipe in resolve(workspace.registry, recipes, changes):
-        stages.add(recipe, ways, counts, protocol == "published")
+        stages.add(recipe, ways, counts, protocol)
     return stages.run(retrain)

@@ -24,7 +24,7 @@ LEAST_STEPS = 100
 GROUPS_PER_EPISODE = 4
 
 
-def meta_train(run: Run, recipe: Recipe, bank: Bank, validation: Bank, published: bool) -> Head:
+def meta_train(run: Run, recipe: Recipe, bank: Bank, validation: Bank, protocol: str) -> Head:
     """Return the head as it was after the epoch with the lowest validation loss."""
     settings, part = recipe.settings.meta_train, recipe.head
     head = build_head(run.workspace, part, bank[0][0].layout, None, run.seed)
@@ -39,14 +39,14 @@ def meta_train(run: Run, recipe: Recipe, bank: Bank, validation: Bank, published
         head.train()
         for step in range(epoch * n_step // n_epoch, (epoch + 1) * n_step // n_epoch):
             chosen = [(step * settings.batch + i) % bank.size for i in range(settings.batch)]
-            task, labels = _batch([bank[i] for i in chosen], part, published, random)
+            task, labels = _batch([bank[i] for i in chosen], part, protocol, random)
             loss = cross_entropy(head(task).flatten(0, 1), labels.flatten())
             run.log(loss)
             optimizer.param_groups[0]["lr"] = settings.lr * (1 - settings.decay * step / n_step)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
-        run.measures = _validate(part, head.eval(), validation, published)
+        run.measures = _validate(part, head.eval(), validation, protocol)
         if all(run.measures["validation_loss"] <= row["validation_loss"] for row in run.curve):
             best.load_state_dict(head.state_dict())
     return best
@@ -55,21 +55,19 @@ def meta_train(run: Run, recipe: Recipe, bank: Bank, validation: Bank, published
 def _batch(
     episodes: list[tuple[ScoredTask, Tensor]],
     part: Part,
-    published: bool,
+    protocol: str,
     random: np.random.Generator,
 ) -> tuple[ScoredTask, Tensor]:
     """Renumber each episode's classes and take some of its queries, so a small bank goes far."""
-    available = len(episodes[0][1])
-    count = min(
-        int(random.integers(ceil(available / 4), available + 1)),
-        part.traits.max_queries or available,
-    )
+    n_way, available = episodes[0][0].n_way, len(episodes[0][1])
+    each = int(random.integers(ceil(available / n_way / 3), available // n_way + 1))
     tasks, labels = [], []
     for task, truth in episodes:
-        if published:
+        if protocol == "published":
             groups = random.permutation(label_built_groups(truth.numpy()))[:GROUPS_PER_EPISODE]
         else:
-            groups = _label_blind_group(truth.numpy(), count, random)[None]
+            groups = _some_queries(truth.numpy(), protocol, each * n_way, random)
+            groups = groups[None, : part.traits.max_queries]
         for group in torch.from_numpy(groups):
             order = torch.from_numpy(random.permutation(task.n_way)).to(task.query_scores.device)
             tasks.append(_renumbered(task.with_queries(group), order))
@@ -77,11 +75,11 @@ def _batch(
     return ScoredTask.stack(tasks), torch.stack(labels)
 
 
-def _label_blind_group(truth: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    """Queries at random or, half of the time, in skewed shares, so that no balance is learnt."""
-    if random.random() < 0.5:
-        return random.permutation(len(truth))[:count]
-    counts = query_counts("dirichlet", count, np.bincount(truth), random)
+def _some_queries(
+    truth: np.ndarray, protocol: str, total: int, random: np.random.Generator
+) -> np.ndarray:
+    """A smaller query set with the protocol's class shares, shuffled."""
+    counts = query_counts(protocol, total, np.bincount(truth), random)
     members = [random.permutation(np.flatnonzero(truth == c))[:n] for c, n in enumerate(counts)]
     return random.permutation(np.concatenate(members))
 
@@ -95,12 +93,12 @@ def _renumbered(task: ScoredTask, order: Tensor) -> ScoredTask:
     )
 
 
-def _validate(part: Part, head: Head, bank: Bank, published: bool) -> dict[str, float]:
+def _validate(part: Part, head: Head, bank: Bank, protocol: str) -> dict[str, float]:
     losses, hits = [], []
     for index in range(bank.size):
         task, truth = bank[index]
         groups = even_chunks(len(truth), part.traits.max_queries)
-        if published:
+        if protocol == "published":
             groups = list(torch.tensor(label_built_groups(truth.numpy())))
         probabilities = predict(part, head, [task], [groups])[0].cpu()
         losses.append(float(cross_entropy(probabilities.clamp_min(1e-12).log(), truth)))

@@ -33,16 +33,16 @@ class Stages:
         self.planned: dict[Path, tuple[str, WeightsFinder, Callable[[Run], None]]] = {}
         self._sources: dict[str, tuple[LabelledData, str]] = {}
 
-    def add(self, recipe: Recipe, ways: int, shots: Sequence[int], published: bool) -> None:
+    def add(self, recipe: Recipe, ways: int, shots: Sequence[int], protocol: str) -> None:
         check_ways(recipe, ways)
         finder = WeightsFinder(self.workspace, recipe)
         for encoder in recipe.encoders:
             self._add_encoder(finder, encoder.backbone, encoder.pretraining)
         for count in shots if recipe.head.traits.trainable and not recipe.head.weights else ():
             bank_samplers(recipe, self._source(finder)[0], ways, count)  # Fails before any work.
-            title = f"{recipe.head.name} of {recipe.name}, {ways}-way {count}-shot"
-            work = partial(self._train_head, finder, ways, count, published)
-            self.planned.setdefault(finder.head_path(ways, count, published), (title, finder, work))
+            title = f"{recipe.head.name} of {recipe.name}, {ways}-way {count}-shot, {protocol}"
+            work = partial(self._train_head, finder, ways, count, protocol)
+            self.planned.setdefault(finder.head_path(ways, count, protocol), (title, finder, work))
 
     def run(self, retrain: bool) -> dict[Path, str]:
         """Return each weights file with its stage's title."""
@@ -92,7 +92,7 @@ class Stages:
         run.finish(backbone, {"source": finder.source, "settings": settings})
 
     def _train_head(
-        self, finder: WeightsFinder, ways: int, shots: int, published: bool, run: Run
+        self, finder: WeightsFinder, ways: int, shots: int, protocol: str, run: Run
     ) -> None:
         recipe = finder.recipe
         bank, validation = make_banks(finder, self._source(finder)[0], ways, shots)
@@ -100,6 +100,6 @@ class Stages:
             for _ in self.workers.run(self.workspace, chain(bank.jobs(), validation.jobs())):
                 step(1)
         with computing(self.workers.threads):
-            head = meta_train(run, recipe, bank, validation, published)
-        notes = {"ways": ways, "shots": shots, "published": published}
+            head = meta_train(run, recipe, bank, validation, protocol)
+        notes = {"ways": ways, "shots": shots, "protocol": protocol}
         run.finish(head, notes | {"source": finder.source, "settings": recipe.to_dict()})

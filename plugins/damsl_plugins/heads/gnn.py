@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from damsl_plugins.heads import GnnOptions
-from damsl_plugins.heads.columns import normalised_scores
+from damsl_plugins.heads.columns import normalised_scores, standardised
 from damsl_registry.contracts import Head, Layout, ScoredTask
 
 with warnings.catch_warnings(action="ignore"):  # It warns of its own use of torch.jit.
@@ -27,10 +27,12 @@ class Gnn(Head):
             each, sizes = SCORE_WIDTH, [layout.n_way]  # One projection serves every source.
         else:
             each, sizes = FEATURE_WIDTH // layout.n_source, list(layout.feature_sizes)
-        self.project = nn.ModuleList(nn.Sequential(nn.Linear(n, each), Norm(each)) for n in sizes)
+        self.project = nn.ModuleList(
+            nn.Sequential(nn.Linear(n, each), TaskNorm(each)) for n in sizes
+        )
         first, growth = each * layout.n_source + layout.n_way, max(options.width // 2, 1)
         self.hidden = nn.ModuleList(
-            nn.Sequential(GraphLayer(size, growth, options.width), Norm(growth), nn.LeakyReLU())
+            nn.Sequential(GraphLayer(size, growth, options.width), TaskNorm(growth), nn.LeakyReLU())
             for size in (first, first + growth)
         )
         self.last = GraphLayer(first + 2 * growth, layout.n_way, options.width)
@@ -82,6 +84,18 @@ class GraphLayer(nn.Module):
         logits[:, pairs[0], pairs[1]] = edges
         logits[:, pairs[1], pairs[0]] = edges
         return logits.softmax(-1)
+
+
+class TaskNorm(nn.Module):
+    """Batch norm of nodes with each task's own statistics, in training and afterwards."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(size))
+        self.bias = nn.Parameter(torch.zeros(size))
+
+    def forward(self, nodes: Tensor) -> Tensor:
+        return standardised(nodes.flatten(1, -2)).view_as(nodes) * self.weight + self.bias
 
 
 class Norm(nn.BatchNorm1d):

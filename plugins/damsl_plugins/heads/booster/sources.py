@@ -36,11 +36,11 @@ def read_sources(task: ScoredTask, inductive: bool) -> Sources:
     n_support, labels = task.n_support, task.one_hot[:, None]
     scores = torch.cat([task.support_scores, task.query_scores], 1).transpose(1, 2)
     scores = scores - scores[:, :, :n_support].mean((2, 3), keepdim=True)
-    scores = scores / _spread(scores[:, :, :n_support])
+    scores = (scores / _spread(scores[:, :, :n_support])).clamp(-100, 100)
     shares = labels / labels.sum(2, keepdim=True)
     readings = torch.stack([scores, *corrected(scores, shares)], 2).clamp(-30, 30)
     readings = readings - readings.mean(-1, keepdim=True)
-    readings = readings / _spread(readings[..., :n_support, :])
+    readings = (readings / _spread(readings[..., :n_support, :]).clamp_min(0.1)).clamp(-20, 20)
     sizes = [f.shape[-1] for f in task.support_features] or [0] * scores.shape[1]
     grams = [
         _feature_gram(task, source, inductive)

@@ -1,0 +1,84 @@
+"""Runs each page's `sh` and `python` blocks in order, in a folder with a few digits.
+
+A block whose first line is `# FILE` is written to that file. `console` blocks take minutes or
+need other data, so only their recipes and options are checked.
+"""
+
+import re
+import shlex
+import site
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer.main
+from conftest import ROOT, write_digits
+
+from damsl_registry.lookup import Registry
+from damsl_toolkit.cli import app
+from damsl_toolkit.recipes.resolving import Changes, resolve
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+def commands(text):
+    return filter(
+        None, (shlex.split(line, comments=True) for line in text.replace("\\\n", "").splitlines())
+    )
+
+
+@pages
+def test_the_examples_run(page, cli, tmp_path, monkeypatch):
+    write_digits(tmp_path / "labelled", 0, 10, range(5))
+    write_digits(tmp_path / "unlabelled", 10, 4, range(5))
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    for language, text in blocks(page):
+        if named := re.match(r"# (\S+\.\w+)\n", text):
+            Path(named[1]).write_text(text[named.end() :])
+        elif language == "python":
+            exec(text, {})
+        elif language == "sh":
+            for program, *words in commands(text):
+                if program == "pip":
+                    subprocess.run(
+                        [sys.executable, "-m", "pip", *words, "--target", "site"], check=True
+                    )
+                    site.addsitedir(str(tmp_path / "site"))
+                    continue
+                assert program == "damsl-toolkit"
+                ran = cli(*(words[: words.index(">")] if ">" in words else words))
+                assert ran.code == 0, ran.out + ran.err
+
+
+@pages
+def test_long_commands_name_real_options_recipes_and_scripts(page):
+    verbs = typer.main.get_command(app).commands
+    for text in (text for language, text in blocks(page) if language == "console"):
+        for program, *words in commands(text):
+            if program == "damsl-toolkit":
+                given = verbs[words[0]].make_context(words[0], words[1:]).params
+                if "recipes" in given:
+                    assert resolve(Registry(), list(given["recipes"]), Changes(given["scale"]))
+            elif program == "python":
+                assert (ROOT / words[0]).is_file()
+            elif program == "make":
+                assert f"\n{words[0]}:" in (ROOT / "Makefile").read_text()
+
+
+@pages
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(
+        r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
+    ):
+        assert (file := page.parent / (target or page.name)).exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), re.M)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles
+            ]
