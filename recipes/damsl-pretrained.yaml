@@ -5,7 +5,7 @@ encoders:
   - backbone: {name: resnet18.a1_in1k, size: 112, tail: layer4.1}
     finetuner: *gentle
 augment: {copies: 3}
-head: gnn
+head: {name: gnn, weights: damsl-pretrained}
 meta_train:
   episodes: 12000
   bank: 1000
