@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from damsl_registry import UserError
 from damsl_registry.contracts import Backbone, Images, Scores
 from damsl_toolkit.apply.fitted import FittedHead, in_chunks
 from damsl_toolkit.pipeline.encoders import fit_support, score_queries
@@ -14,7 +15,7 @@ from damsl_toolkit.processor import computing
 from damsl_toolkit.recipes.checking import check_part
 from damsl_toolkit.workspace import Workspace
 
-SETTINGS = {"finetuner": "ridge", "head": "booster"}
+FINETUNER, HEAD = "ridge", "booster"
 LEAST_PROBABILITY = 1e-12
 LARGEST = 1e15
 """Squares of larger scores would overflow."""
@@ -35,7 +36,7 @@ class Boosting:
         self.floors = [
             _floor(own) if are_probabilities(own) else None for own in scores.swapaxes(0, 1)
         ]
-        self.tuning = check_part(registry, "finetuner", SETTINGS["finetuner"])
+        self.tuning = check_part(registry, "finetuner", FINETUNER)
         support = [self._given(scores, held_out=True)]
         self.finetuner = None
         if features.size:
@@ -44,7 +45,7 @@ class Boosting:
                 workspace, self.tuning, _Width(features.shape[1]), self._rows(features), labels, 0
             )
             support.append(own)
-        head = check_part(registry, "head", SETTINGS["head"])
+        head = check_part(registry, "head", HEAD)
         self.fitted = FittedHead.build(workspace, head, support, labels, None)
 
     @computing()
@@ -69,7 +70,9 @@ class Boosting:
         return results
 
     def _given(self, scores: np.ndarray, held_out: bool) -> Scores:
-        models = zip(scores.swapaxes(0, 1), self.floors, strict=True)
+        models = list(zip(scores.swapaxes(0, 1), self.floors, strict=True))
+        if any(floor and (own < 0).any() for own, floor in models):
+            raise UserError("The labelled rows hold probabilities, but others are negative. Give all in one form.")
         logits = [own if floor is None else np.log(np.maximum(own, floor)) for own, floor in models]
         tensor = torch.tensor(np.stack(logits, 1), dtype=torch.float32)
         marks = torch.ones(tensor.shape[:2], dtype=torch.bool) if held_out else None

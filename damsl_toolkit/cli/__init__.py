@@ -43,9 +43,17 @@ app.command()(check.check)
 app.command()(store.store)
 
 
+def _spread_shots(words: list[str]) -> list[str]:
+    """Let `--shots 1 5` mean `--shots 1 --shots 5`, which is all that typer understands."""
+    spread: list[str] = []
+    for word in words:
+        spread += ["--shots", word] if word.isdigit() and spread[-2:-1] == ["--shots"] else [word]
+    return spread
+
+
 def main() -> None:
     try:
-        app(prog_name="damsl-toolkit")
+        app(_spread_shots(sys.argv[1:]), prog_name="damsl-toolkit")
     except (UserError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

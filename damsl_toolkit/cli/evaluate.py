@@ -40,7 +40,7 @@ def evaluate(
 ) -> None:
     """Compare recipes on the same episodes. Run it again to resume.
 
-    Example: damsl-toolkit evaluate fast best --data digits --shots 1 --shots 5
+    Example: damsl-toolkit evaluate fast best --data digits --shots 1 5
     """
     from damsl_toolkit.evaluation import api
 

@@ -15,7 +15,7 @@ DATA_HELP = "A folder, a CSV file, NAME or NAME:PATH."
 Source = Annotated[str | None, Option(metavar="DATA", help=f"The source domain. {DATA_HELP}")]
 Ways = Annotated[int, Option(help="Classes in an episode.")]
 Shots = Annotated[
-    list[int] | None, Option(help="Labelled images a class; repeatable. [default: 5]")
+    list[int] | None, Option(help="Labelled images a class; one number or several. [default: 5]")
 ]
 Queries = Annotated[int, Option(help="Queries a class.")]
 Episodes = Annotated[int, Option(help="Episodes for each dataset and shape.")]
