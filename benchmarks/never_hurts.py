@@ -1,5 +1,7 @@
 """The booster minus `linear-ensemble` on the same scores, where transduction might backfire.
 
+The slowest row, 20 ways at 20 shots, runs a sixth of the episodes.
+
 python benchmarks/never_hurts.py [--recipe fast] [--episodes 600]
 """
 
@@ -35,7 +37,7 @@ def main(recipe: str = "fast", episodes: int = 600, workers: int | None = None) 
     )
     for title, (ways, queries, protocol, group) in CONDITIONS.items():
         for shots in (1, 5, 20):
-            experiments = {}
+            experiments, count = {}, episodes // 6 if ways * shots > 200 else episodes
             for dataset in (dataset for dataset in datasets if len(dataset.classes) >= ways):
                 sampler = Sampler(dataset, Shape(ways, shots, queries, protocol, REPORTED_SEED))
                 arms = [
@@ -43,7 +45,7 @@ def main(recipe: str = "fast", episodes: int = 600, workers: int | None = None) 
                     for head in ("booster", "linear-ensemble")
                 ]
                 experiments[dataset.name] = Experiment(
-                    sampler, [a.in_groups_of(group) for a in arms], episodes
+                    sampler, [a.in_groups_of(group) for a in arms], count
                 )
             run_experiments(workspace, list(experiments.values()), Workers(workers), shown=False)
             cells, four = dict.fromkeys(THE_FOUR + VALIDATION, ""), []

@@ -10,12 +10,13 @@ from damsl_plugins.geometry import class_means, squared_distances
 from damsl_registry.contracts import ScoredTask
 
 RESNET, DINO = [0, 1, 2, 3], [4, 5, 6, 7, 8]
-FAMILIES = {
-    "plain": 52,  # A class is a class of the pool.
-    "faint": 18,  # Each image is blended with one that has nothing to do with its label.
-    "mixed": 3,  # A class is several classes of the pool.
-    "loose": 8,  # Some images come from other classes, or from clusters that no class owns.
-    "shift": 19,  # All classes share one pool, and differ by a small step along its directions.
+FAMILIES = {  # Each family's share of the tasks in the first phase of training, and in the second.
+    "plain": (52, 43),  # A class is a class of the pool.
+    "faint": (18, 8),  # Each image is blended with one that has nothing to do with its label.
+    "mixed": (3, 3),  # A class is several classes of the pool.
+    "loose": (8, 8),  # Some images come from other classes, or from clusters that no class owns.
+    "shift": (19, 8),  # All classes share one pool, and differ by a small step.
+    "tilt": (0, 30),  # Classes are overlapping regions of one narrow pool, with no gaps between.
 }
 MOST_TASKS, CELLS_IN_A_BATCH = 16, 4500
 
@@ -23,8 +24,8 @@ MOST_TASKS, CELLS_IN_A_BATCH = 16, 4500
 class Tasks:
     """`pools` holds, for each kind of image, features [classes, images, d] at every depth."""
 
-    def __init__(self, pools: list[list[Tensor]], seed: int) -> None:
-        self.pools, self.random = pools, np.random.default_rng(seed)
+    def __init__(self, pools: list[list[Tensor]], phase: int, seed: int) -> None:
+        self.pools, self.phase, self.random = pools, phase, np.random.default_rng(seed)
 
     def pick(self, options: dict) -> object:
         """One key, with chances in proportion to the values."""
@@ -49,6 +50,8 @@ class Tasks:
             depths = self.features(labels.numpy(), ways, few=kind != "ridge")
             sources += [(*fit(depth, known, ways), depth) for depth in depths]
         scores, held_out, features = zip(*sources, strict=True)
+        if self.phase and self.random.random() < 0.3:  # Augmentation makes scores beat features.
+            features = [depth[..., : max(depth.shape[-1] // 3, 24)] for depth in features]
         joined = torch.stack(scores, 2)
         task = ScoredTask(
             joined[:, :n],
@@ -95,16 +98,19 @@ class Tasks:
         n_class, n_image = pool[0].shape[:2]
         if np.bincount(labels[0]).max() > 2 * n_image:
             return [self.tabular(labels, ways)]
-        families = [self.pick(FAMILIES) for _ in labels]
+        families = [self.pick({k: v[self.phase] for k, v in FAMILIES.items()}) for _ in labels]
         pairs = zip(labels, families, strict=True)
         rows = np.stack([self.images(own, ways, n_class, n_image, family) for own, family in pairs])
         strays = np.stack([self.images(own, ways, n_class, n_image, "shift") for own in labels])
+        blended = [f == "faint" or (f == "tilt" and random.random() < 0.6) for f in families]
+        for number in np.flatnonzero(np.array(families) == "tilt"):
+            rows[number], strays[number] = self.tilted(pool, labels[number], ways)
         anchors = torch.from_numpy(rows[:, random.integers(rows.shape[1], size=(ways, 4))])
         shifted, faint = (
             torch.tensor([f == name for f in families]) for name in ("shift", "faint")
         )
         shift = (shifted * 0.6 * torch.rand(len(labels)))[:, None, None]
-        fading = (faint * (0.35 + 0.4 * torch.rand(len(labels))))[:, None, None]
+        fading = torch.tensor(blended) * (0.15 + 0.2 * faint + 0.4 * torch.rand(len(labels)))
         some = sorted(random.choice(9, random.integers(1, 3 if few else 7), replace=False))
         sets = [RESNET, RESNET + DINO, DINO, some]
         sliced, depths = random.random() < 0.3, []
@@ -114,8 +120,8 @@ class Tasks:
                 width = max(int(table.shape[1] * random.uniform(0.1, 1)), 16)
                 table = table.narrow(1, random.integers(table.shape[1] - width + 1), width)
             own = table[torch.from_numpy(rows)]
-            if faint.any():
-                own.lerp_(table[torch.from_numpy(strays)], fading)
+            if any(blended):
+                own.lerp_(table[torch.from_numpy(strays)], fading[:, None, None])
             if shifted.any():
                 steps = table[anchors].mT @ torch.tensor([0.5, 0.5, -0.5, -0.5])
                 steps *= shift * random.uniform(0.5, 1.2)
@@ -150,6 +156,28 @@ class Tasks:
             members = shuffled[classes[shuffled] == own]
             rows[members] = own * n_image + np.resize(random.permutation(n_image), len(members))
         return rows
+
+    def tilted(
+        self, pool: list[Tensor], labels: np.ndarray, ways: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Rows for the labels, each class favouring its own direction, and rows to blend in."""
+        random, (n_class, n_image) = self.random, pool[0].shape[:2]
+        count = min(max(random.integers(2, 7), 2 * len(labels) // n_image + 1), n_class)
+        classes = (random.integers(n_class // 6) * 6 + np.arange(count)) % n_class
+        rows = (classes[:, None] * n_image + np.arange(n_image)).ravel()
+        ends, leaning = torch.from_numpy(random.integers(len(rows), size=(ways, 3))), 0
+        for depth in random.choice(len(pool), 3, replace=False):
+            points = pool[depth][torch.from_numpy(classes)].flatten(0, 1)
+            points = points - points.mean(0)
+            along = points @ points[ends].mean(1).T
+            leaning += along / along.std(0)
+        chances = random.uniform(0, 1.5) * (leaning / leaning.std(0)).numpy().T
+        chances += random.gumbel(size=chances.shape)
+        chosen = np.empty(len(labels), int)
+        for position in random.permutation(len(labels)):
+            chosen[position] = chances[labels[position]].argmax()
+            chances[:, chosen[position]] = -np.inf
+        return rows[chosen], random.choice(rows, len(labels))
 
     def tabular(self, labels: np.ndarray, ways: int) -> Tensor:
         """Gaussian classes in a few correlated dimensions, as data that are not images have."""

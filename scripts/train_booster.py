@@ -15,11 +15,14 @@ from damsl_plugins.heads.booster.head import WEIGHTS
 from damsl_plugins.heads.booster.network import Network
 from damsl_plugins.heads.booster.sources import read_sources
 from damsl_registry.contracts import ScoredTask
-from damsl_toolkit.formats import write_tensors
+from damsl_toolkit.formats import read_tensors, write_tensors
+from damsl_toolkit.processor import computing
 from damsl_toolkit.training.checkpoints import Run
 from damsl_toolkit.workspace import Workspace
 
 STEPS_IN_AN_EPOCH = 250
+PHASES = [(64, 3e-3), (30, 1.5e-3)]
+"""Epochs and peak rate. The second phase has more tasks whose classes do not cluster."""
 REGRET = 1.0
 
 
@@ -36,39 +39,41 @@ def loss_of(network: Network, task: ScoredTask, truth: Tensor) -> tuple[Tensor, 
     ).float().mean((1, 2))
 
 
-def main(source: Path, epochs: int = 64, lr: float = 3e-3, output: Path = WEIGHTS) -> None:
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
-    workspace = Workspace.open(device="cpu")
-    work = workspace.store.home / "shipped"
-    part = first_images(source, work / "source")
-    pools = [
-        features_by_class(workspace, folder) for folder in (part, textures(part, work / "textures"))
-    ]
-    with workspace.seeded(0):
-        head = nn.ModuleDict({"network": (network := Network())})
+def train_phase(run: Run, head: nn.ModuleDict, pools: list[list[Tensor]], phase: int) -> None:
+    epochs, lr = PHASES[phase]
     optimizer = torch.optim.AdamW(head.parameters(), lr, (0.9, 0.98), weight_decay=0.01, fused=True)
-    run = Run(workspace, "booster", work / "booster.safetensors", "source", 0, shown=True)
     for epoch in run.epochs(epochs, optimizer, [head]):
-        tasks, accuracies = Tasks(pools, epoch), []
+        tasks, accuracies = Tasks(pools, phase, 1000 * phase + epoch), []
         for step in range(STEPS_IN_AN_EPOCH):
             progress = (epoch + step / STEPS_IN_AN_EPOCH) / epochs
             optimizer.param_groups[0]["lr"] = lr * min(0.1 + 50 * progress, 1, 1.6 * (1 - progress))
-            loss, accuracy = loss_of(network, *tasks.batch())
+            loss, accuracy = loss_of(head["network"], *tasks.batch())
             run.log(loss)
             optimizer.zero_grad()
             loss.backward()
             nn.utils.clip_grad_norm_(head.parameters(), 1.0)
             optimizer.step()
             accuracies.append(accuracy)
-        mean = 100 * torch.stack(accuracies).mean(0)
-        run.measures = {
-            "inductive": float(mean[0]),
-            "first": float(mean[1]),
-            "last": float(mean[-1]),
-        }
-    write_tensors(output, "weights", head.state_dict(), {"steps": epochs * STEPS_IN_AN_EPOCH})
-    run.checkpoint.unlink()
+        mean = (100 * torch.stack(accuracies).mean(0)).tolist()
+        run.measures = {"inductive": mean[0], "first": mean[1], "last": mean[-1]}
+    run.finish(head, {})
+
+
+@computing(1)
+def main(source: Path, output: Path = WEIGHTS) -> None:
+    workspace = Workspace.open(device="cpu")
+    work = workspace.store.home / "shipped"
+    part = first_images(source, work / "source")
+    folders = part, textures(part, work / "textures")
+    pools = [features_by_class(workspace, folder) for folder in folders]
+    with workspace.seeded(0):
+        head = nn.ModuleDict({"network": Network()})
+    for phase in range(len(PHASES)):
+        if not (file := work / f"booster-{phase}.safetensors").exists():
+            run = Run(workspace, f"booster, phase {phase + 1}", file, "source", phase, shown=True)
+            train_phase(run, head, pools, phase)
+        head.load_state_dict(read_tensors(file, "weights")[0])
+    write_tensors(output, "weights", head.state_dict())
 
 
 if __name__ == "__main__":

@@ -136,7 +136,9 @@ def test_numpy_torch_pandas_and_probabilities_agree(model):
     np.testing.assert_allclose(named.predict_proba(frame.iloc[rest]), expected[:, ::-1], atol=1e-3)
 
 
-@pytest.mark.parametrize("scores", [np.zeros((4, 2)), np.eye(2)[[0, 1, 0, 1]], np.eye(2)[[0, 1, 0, 1]] * 1e12])
+@pytest.mark.parametrize(
+    "scores", [np.zeros((4, 2)), np.eye(2)[[0, 1, 0, 1]], np.eye(2)[[0, 1, 0, 1]] * 1e12]
+)
 def test_degenerate_scores_give_probabilities(scores):
     for known in (2, 4):
         found = ScoreBooster().fit(scores[:known], [0, 1, 0, 1][:known]).predict_proba(scores)

@@ -52,8 +52,25 @@ def test_json_has_the_documented_fields_and_equals_python(cli, recipe, digits):
 
 
 def test_shots_takes_several_numbers(cli, recipe, digits):
-    ran = cli("evaluate", "--shots", 1, 2, recipe(), "--shots", 3, "--episodes", 1, "--data", digits, "--json")
-    assert [(row["shots"], row["episodes"]) for row in ran.json["results"]] == [(1, 1), (2, 1), (3, 1)]
+    ran = cli(
+        "evaluate",
+        "--shots",
+        1,
+        2,
+        recipe(),
+        "--shots",
+        3,
+        "--episodes",
+        1,
+        "--data",
+        digits,
+        "--json",
+    )
+    assert [(row["shots"], row["episodes"]) for row in ran.json["results"]] == [
+        (1, 1),
+        (2, 1),
+        (3, 1),
+    ]
 
 
 def test_ablations_share_one_fine_tuning_and_reruns_need_none(recipe, digits):

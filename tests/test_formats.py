@@ -20,7 +20,9 @@ def test_a_version_1_model_gives_its_recorded_answers(tmp_path):
     model = damsl_toolkit.FewShotClassifier.load(FIXTURES / "model-v1.damsl")
     found = model.predict_proba(write_digits(tmp_path / "images", 5, 3, range(3)))
     assert model.classes_.tolist() == ["digit-0", "digit-1", "digit-2"]
-    np.testing.assert_allclose(found, json.loads((FIXTURES / "model-v1.json").read_text()), atol=2e-3)
+    np.testing.assert_allclose(
+        found, json.loads((FIXTURES / "model-v1.json").read_text()), atol=2e-3
+    )
 
 
 def test_a_version_1_run_folder_is_reported_whole(cli):
@@ -41,7 +43,15 @@ def test_version_1_head_weights_still_serve(recipe, digits):
 def test_trained_weights_keep_their_place_in_the_store(home):
     """A change to these names would orphan what users have trained."""
     workspace = Workspace.open()
-    finder = WeightsFinder(workspace, resolve_one(workspace.registry, "damsl-v1", Changes(source="digits")))
+    finder = WeightsFinder(
+        workspace, resolve_one(workspace.registry, "damsl-v1", Changes(source="digits"))
+    )
     encoder = finder.recipe.encoders[1]
-    paths = finder.encoder_path(encoder.backbone, encoder.pretraining), finder.head_path(5, 5, "balanced")
-    assert [path.relative_to(home).as_posix() for path in paths] == PLACES
+    paths = (
+        finder.encoder_path(encoder.backbone, encoder.pretraining),
+        finder.head_path(5, 5, "balanced"),
+    )
+    assert [path.relative_to(home).as_posix() for path in paths] == [
+        "weights/resnet10-maml-0a43505940f0efc68e614bc1/17242083cdfc934c8aaf95b9.safetensors",
+        "weights/gnn-ab8f01fc0125412d90773e7f/17242083cdfc934c8aaf95b9-5way-5shot-balanced.safetensors",
+    ]

@@ -72,7 +72,9 @@ class Boosting:
     def _given(self, scores: np.ndarray, held_out: bool) -> Scores:
         models = list(zip(scores.swapaxes(0, 1), self.floors, strict=True))
         if any(floor and (own < 0).any() for own, floor in models):
-            raise UserError("The labelled rows hold probabilities, but others are negative. Give all in one form.")
+            raise UserError(
+                "The labelled rows hold probabilities, but others are negative. Give all in one form."
+            )
         logits = [own if floor is None else np.log(np.maximum(own, floor)) for own, floor in models]
         tensor = torch.tensor(np.stack(logits, 1), dtype=torch.float32)
         marks = torch.ones(tensor.shape[:2], dtype=torch.bool) if held_out else None
