@@ -1,6 +1,6 @@
 """The booster minus `linear-ensemble` on the same scores, where transduction might backfire.
 
-The slowest row, 20 ways at 20 shots, runs a sixth of the episodes.
+At 20 ways, the rows for 1, 5 and 20 shots run a half, a third and a tenth of the episodes.
 
 python benchmarks/never_hurts.py [--recipe fast] [--episodes 600]
 """
@@ -25,6 +25,7 @@ CONDITIONS = {  # Ways, queries a class, protocol, and the most queries answered
     "2 ways": (2, 15, "balanced", None),
     "20 ways": (20, 5, "balanced", None),
 }
+FEWER = {1: 2, 5: 3, 20: 10}
 TOLERATED = -0.5
 
 
@@ -37,7 +38,7 @@ def main(recipe: str = "fast", episodes: int = 600, workers: int | None = None) 
     )
     for title, (ways, queries, protocol, group) in CONDITIONS.items():
         for shots in (1, 5, 20):
-            experiments, count = {}, episodes // 6 if ways * shots > 200 else episodes
+            experiments, count = {}, episodes // (FEWER[shots] if ways == 20 else 1)
             for dataset in (dataset for dataset in datasets if len(dataset.classes) >= ways):
                 sampler = Sampler(dataset, Shape(ways, shots, queries, protocol, REPORTED_SEED))
                 arms = [

@@ -1,5 +1,7 @@
 """The booster beside the field's heads on the same backbones, each tuned on the validation sets.
 
+The validation sets are shown apart, from a sixth of the episodes.
+
 python benchmarks/peers.py [--recipe best] [--episodes 600]
 """
 
@@ -85,7 +87,7 @@ def plan(workspace: Workspace, recipe: str, head: object, sampler: Sampler) -> A
 
 
 def main(
-    recipe: str = "best", episodes: int = 600, tuning: int = 50, workers: int | None = None
+    recipe: str = "best", episodes: int = 600, tuning: int = 30, workers: int | None = None
 ) -> None:
     workspace = Workspace.open()
     datasets = [open_data(workspace, data(name)) for name in THE_FOUR + VALIDATION]
@@ -99,9 +101,9 @@ def main(
         heads, experiments = [*names[:2], *tuned["heads"]], []
         for dataset in datasets:
             sampler = Sampler(dataset, Shape(5, shots, 15, protocol, REPORTED_SEED))
-            experiments.append(
-                Experiment(sampler, [plan(workspace, recipe, h, sampler) for h in heads], episodes)
-            )
+            arms = [plan(workspace, recipe, head, sampler) for head in heads]
+            count = episodes if dataset.name in THE_FOUR else episodes // 6
+            experiments.append(Experiment(sampler, arms, count))
         run_experiments(workspace, experiments, Workers(workers), shown=False)
         results = [experiment.results() for experiment in experiments]
         columns = [

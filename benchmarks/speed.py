@@ -83,10 +83,10 @@ class Bench:
             ours = self.paper("damsl-v2-aug", size, n_ours, "--set", "precision=float32")
         compare(f"episode_{size}_float32", ours, n_ours, CORES)
         if split:
-            slip = [
-                "--set",
-                "encoders.0.finetuner={name: last-block, optimized: false, batch_norm: batch, init: random, lr: 0.01, classifier_lr: 0.01}",
-            ]
+            tuning = (
+                "optimized: false, batch_norm: batch, init: random, lr: 0.01, classifier_lr: 0.01"
+            )
+            slip = ["--set", f"encoders.0.finetuner={{name: last-block, {tuning}}}"]
             mended = self.paper("damsl-v2-aug-as-released", size, n_released, *one_process, *slip)
             compare(f"episode_{size}_from_last_block_alone", mended, n_released, 1)
 

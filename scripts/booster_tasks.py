@@ -10,13 +10,17 @@ from damsl_plugins.geometry import class_means, squared_distances
 from damsl_registry.contracts import ScoredTask
 
 RESNET, DINO = [0, 1, 2, 3], [4, 5, 6, 7, 8]
-FAMILIES = {  # Each family's share of the tasks in the first phase of training, and in the second.
-    "plain": (52, 43),  # A class is a class of the pool.
-    "faint": (18, 8),  # Each image is blended with one that has nothing to do with its label.
-    "mixed": (3, 3),  # A class is several classes of the pool.
-    "loose": (8, 8),  # Some images come from other classes, or from clusters that no class owns.
-    "shift": (19, 8),  # All classes share one pool, and differ by a small step.
-    "tilt": (0, 30),  # Classes are overlapping regions of one narrow pool, with no gaps between.
+FAMILIES = {  # Each family's share of the tasks in each phase of training.
+    "plain": (52, 43, 45),  # A class is a class of the pool.
+    "faint": (18, 8, 7),  # Each image is blended with one that has nothing to do with its label.
+    "mixed": (3, 3, 2),  # A class is several classes of the pool.
+    "loose": (8, 8, 7),  # Some images come from other classes, or from clusters that no class owns.
+    "shift": (19, 8, 15),  # All classes share one pool, and differ by a small step.
+    "tilt": (
+        0,
+        30,
+        24,
+    ),  # Classes are overlapping regions of one narrow pool, with no gaps between.
 }
 MOST_TASKS, CELLS_IN_A_BATCH = 16, 4500
 

@@ -21,12 +21,14 @@ from damsl_toolkit.training.checkpoints import Run
 from damsl_toolkit.workspace import Workspace
 
 STEPS_IN_AN_EPOCH = 250
-PHASES = [(64, 3e-3), (30, 1.5e-3)]
-"""Epochs and peak rate. The second phase has more tasks whose classes do not cluster."""
-REGRET = 1.0
+PHASES = [(64, 3e-3), (30, 1.5e-3), (18, 1e-3)]
+"""Epochs and peak rate. The second phase adds classes that do not cluster; the third, the anchor."""
+REGRET, ANCHOR = 1.0, 0.5
 
 
-def loss_of(network: Network, task: ScoredTask, truth: Tensor) -> tuple[Tensor, Tensor]:
+def loss_of(
+    network: Network, task: ScoredTask, truth: Tensor, anchored: bool
+) -> tuple[Tensor, Tensor]:
     """Cross-entropy after every round. Doing worse than the inductive answer costs extra."""
     sources = read_sources(task, inductive=False)
     answers = torch.stack([network.inductive(task, sources), *network.transductive(task, sources)])
@@ -34,9 +36,21 @@ def loss_of(network: Network, task: ScoredTask, truth: Tensor) -> tuple[Tensor, 
     losses = -answers.log_softmax(-1).gather(-1, index).mean((2, 3))
     regret = (losses[-1] - losses[0].detach()).relu()
     total = losses[0] + 0.3 * losses[1] + 0.3 * losses[2:-1].mean(0) + losses[-1] + REGRET * regret
-    return total.mean() * min(truth.numel() / 200, 1) ** 0.5, (
-        answers.argmax(-1) == truth
-    ).float().mean((1, 2))
+    if anchored and truth.shape[1] >= 8 and all(task.layout.feature_sizes):
+        total = total + ANCHOR * drift_where_weak(answers[[0, -1]], task, truth)
+    accuracies = (answers.argmax(-1) == truth).float().mean((1, 2))
+    return total.mean() * min(truth.numel() / 200, 1) ** 0.5, accuracies
+
+
+def drift_where_weak(answers: Tensor, task: ScoredTask, truth: Tensor) -> Tensor:
+    """On tasks that nobody solves, how far the logits turn from the plain ensemble's."""
+    plain = task.query_scores.log_softmax(-1).logsumexp(2)
+    every = torch.cat([plain[None], answers])
+    accuracy = (every.argmax(-1) == truth).float().mean(-1).amax(0)
+    skill = (accuracy - 1 / task.n_way) / (1 - 1 / task.n_way)
+    centred = every - every.mean(-1, keepdim=True)
+    drift = 1 - nn.functional.cosine_similarity(centred[1:], centred[:1], -1, eps=1e-3)
+    return ((0.45 - skill) / 0.25).clamp(0, 1) * drift.mean((0, 2))
 
 
 def train_phase(run: Run, head: nn.ModuleDict, pools: list[list[Tensor]], phase: int) -> None:
@@ -47,7 +61,7 @@ def train_phase(run: Run, head: nn.ModuleDict, pools: list[list[Tensor]], phase:
         for step in range(STEPS_IN_AN_EPOCH):
             progress = (epoch + step / STEPS_IN_AN_EPOCH) / epochs
             optimizer.param_groups[0]["lr"] = lr * min(0.1 + 50 * progress, 1, 1.6 * (1 - progress))
-            loss, accuracy = loss_of(head["network"], *tasks.batch())
+            loss, accuracy = loss_of(head["network"], *tasks.batch(), anchored=phase >= 2)
             run.log(loss)
             optimizer.zero_grad()
             loss.backward()

@@ -173,7 +173,8 @@ SCORES = "id,label,cat,dog\n007,cat,2.5,0.25\n=x,dog,-1.0,1.5\nc,,2.0,0.5\nd,,-0
 @pytest.mark.parametrize(
     "text",
     [
-        SCORES,
+        SCORES + "Total,,3.0,3.5\n",
+        SCORES.replace("\n", ",checked\n"),
         "\ufeffScores of May\r\n\r\n"
         + SCORES.replace("\n", "\r\n\r\n").replace("id,label", "ID,Label"),
         SCORES.replace(",", ";").replace(".", ","),

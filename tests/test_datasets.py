@@ -168,6 +168,7 @@ def test_label_files_as_people_save_them(text):
     [
         (b"1.png,cat\n", "no header row"),
         (b"path,label\n1.png,cat\n2.png,Cat\n", "row 3.*differ only in letter case"),
+        (b"path,label\n1.png,cat\n2.png,cat.\n", "row 3.*stray marks"),
         (b"path,label\n1.png,\n", "row 2.*has no label"),
         (b"path,label\n9.png,cat\n", "row 2.*no file '9.png'"),
         (b"path,label\n1.png,cat, big\n", "row 2.*quote cells"),

@@ -6,7 +6,6 @@ need other data, so only their recipes and options are checked.
 
 import re
 import shlex
-import site
 import subprocess
 import sys
 from pathlib import Path
@@ -49,7 +48,7 @@ def test_the_examples_run(page, cli, tmp_path, monkeypatch):
                     subprocess.run(
                         [sys.executable, "-m", "pip", *words, "--target", "site"], check=True
                     )
-                    site.addsitedir(str(tmp_path / "site"))
+                    sys.path += [str(tmp_path / "site"), str(tmp_path / words[-1])]
                     continue
                 assert program == "damsl-toolkit"
                 ran = cli(*(words[: words.index(">")] if ">" in words else words))
@@ -76,7 +75,8 @@ def test_links_lead_somewhere(page):
     for target, anchor in re.findall(
         r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
     ):
-        assert (file := page.parent / (target or page.name)).exists()
+        file = page.parent / (target or page.name)
+        assert file.exists()
         if anchor:
             titles = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), re.M)
             assert anchor in [

@@ -4,13 +4,14 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
 import pytest
 from conftest import ROOT, finish, spawn
 
-PACKAGES = ["damsl_toolkit", "registry/damsl_registry", "plugins/damsl_plugins", "recipes"]
+PACKAGES = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"]
 
 
 def run(*words, **options):
@@ -48,8 +49,8 @@ def wheel(checkout):
 
 def test_the_wheel_holds_every_file_of_the_packages(checkout, wheel):
     expected = {
-        f"{Path(package).name.replace('recipes', 'damsl_recipes')}/{file.relative_to(checkout / package)}"
-        for package in PACKAGES
+        f"{name}/{file.relative_to(checkout / package)}"
+        for name, package in PACKAGES.items()
         for file in (checkout / package).rglob("*.*")
     }
     assert {

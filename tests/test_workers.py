@@ -99,6 +99,8 @@ def test_a_two_node_ray_cluster_agrees_with_one_process(start, expected, monkeyp
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Keeps every node on loopback.
     monkeypatch.setenv("PAUSE", "0.3")
     cluster = pytest.importorskip("ray.cluster_utils").Cluster()
+    # Ray's API server asks cloud metadata addresses where it runs, even with reporting off.
+    monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
     try:
         for _ in range(2):
             cluster.add_node(num_cpus=1, node_ip_address="127.0.0.1", include_dashboard=False)

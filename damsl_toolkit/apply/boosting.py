@@ -17,8 +17,6 @@ from damsl_toolkit.workspace import Workspace
 
 FINETUNER, HEAD = "ridge", "booster"
 LEAST_PROBABILITY = 1e-12
-LARGEST = 1e15
-"""Squares of larger scores would overflow."""
 
 
 def are_probabilities(scores: np.ndarray) -> bool:
@@ -73,7 +71,7 @@ class Boosting:
         models = list(zip(scores.swapaxes(0, 1), self.floors, strict=True))
         if any(floor and (own < 0).any() for own, floor in models):
             raise UserError(
-                "The labelled rows hold probabilities, but others are negative. Give all in one form."
+                "The labelled rows are probabilities, but others are negative. Use one form."
             )
         logits = [own if floor is None else np.log(np.maximum(own, floor)) for own, floor in models]
         tensor = torch.tensor(np.stack(logits, 1), dtype=torch.float32)

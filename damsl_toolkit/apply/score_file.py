@@ -9,9 +9,11 @@ import numpy as np
 from damsl_registry import UserError
 from damsl_registry.errors import some
 from damsl_registry.tables import Table, read_table
-from damsl_toolkit.apply.boosting import LARGEST
 
+LARGEST = 1e15
+"""Squares of larger scores would overflow."""
 UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "none", "null", "?", "-"}
+TOTALS = {"total", "totals", "grand total", "sum"}
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -27,9 +29,7 @@ class ScoreFile:
 
 def read_scores(path: Path) -> ScoreFile:
     table = read_table(path, {"id": (), "label": ()})
-    columns = [
-        i for i in range(len(table.header)) if i not in (table.find("id"), table.find("label"))
-    ]
+    columns = _score_columns(table)
     classes = [table.header[column] for column in columns]
     if len(set(classes)) < max(len(classes), 2):
         raise UserError(
@@ -43,7 +43,23 @@ def read_scores(path: Path) -> ScoreFile:
             f"In {path} no row is labelled {some(unlabelled)}. Label at least one row of each "
             "class, and remove columns that are not scores."
         )
-    return ScoreFile(table.column("id"), classes, labels, scores)
+    ids = table.column("id")
+    rows = slice(-1 if labels[-1] < 0 and ids[-1].casefold().rstrip(":") in TOTALS else None)
+    return ScoreFile(ids[rows], classes, labels[rows], scores[rows])
+
+
+def _score_columns(table: Table) -> list[int]:
+    """All but id, label, and columns of remarks: no number in them, and no label names them."""
+    named, taken = (
+        set(map(_fold, set(table.column("label")))),
+        (table.find("id"), table.find("label")),
+    )
+    return [
+        index
+        for index, title in enumerate(table.header)
+        if index not in taken
+        and (_fold(title) in named or any(NUMBER.match(row[index]) for row in table.rows))
+    ]
 
 
 def _labels(table: Table, classes: list[str]) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The command line: one verb a file. Each imports torch only once it needs it."""
 
 import sys
+from io import TextIOWrapper
 
 import typer
 
@@ -52,6 +53,8 @@ def _spread_shots(words: list[str]) -> list[str]:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(_spread_shots(sys.argv[1:]), prog_name="damsl-toolkit")
     except (UserError, OSError) as error:

@@ -38,7 +38,7 @@ def show(
         return
     recipes = resolve(registry, name, Changes(scale, parse_sets(sets)))
     print(
-        yaml.safe_dump_all([r.to_dict() for r in recipes], sort_keys=False, allow_unicode=True),
+        yaml.safe_dump_all([r.to_dict() for r in recipes], sort_keys=False),
         end="",
     )
     for kind in kinds:

@@ -35,17 +35,22 @@ class LabelCsv(DatasetReader):
             if not label:
                 raise table.error(row, f"'{name}' has no label. Add one or drop the row.", "label")
             label = " ".join(unicodedata.normalize("NFC", label).split())
-            if (first := spellings.setdefault(label.casefold(), label)) != label:
+            if (first := spellings.setdefault(_essence(label), label)) != label:
                 raise table.error(
                     row,
-                    f"'{label}' and '{first}' differ only in letter case. Spell them alike if "
-                    "they are one class, or rename one if they are two.",
+                    f"'{label}' and '{first}' differ only in letter case or stray marks. Spell "
+                    "them alike if they are one class, or rename one if they are two.",
                     "label",
                 )
             rows.setdefault((file, label), (name, group.casefold() or file))
         files, labels = zip(*rows, strict=True)
         ids, groups = zip(*rows.values(), strict=True)
         return Dataset(files, labels, ids, groups if grouped else None)
+
+
+def _essence(label: str) -> str:
+    plain = unicodedata.normalize("NFKC", label).casefold()
+    return "".join(filter(str.isprintable, plain)).rstrip(".") or label
 
 
 def _locate(folder: Path, name: str) -> str | None:
