@@ -22,7 +22,7 @@ from damsl_toolkit.workspace import Workspace
 
 STEPS_IN_AN_EPOCH = 250
 PHASES = [(64, 3e-3), (30, 1.5e-3), (18, 1e-3)]
-"""Epochs and peak rate. The second phase adds classes that do not cluster; the third, the anchor."""
+"""Epochs and peak rate. The second adds classes that do not cluster; the third, the anchor."""
 REGRET, ANCHOR = 1.0, 0.5
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from damsl_registry import UserError
 from damsl_registry.contracts import Backbone, Images, Scores
 from damsl_toolkit.apply.fitted import FittedHead, in_chunks
-from damsl_toolkit.pipeline.encoders import fit_support, score_queries
+from damsl_toolkit.pipeline.scoring import fit_support, score_queries
 from damsl_toolkit.processor import computing
 from damsl_toolkit.recipes.checking import check_part
 from damsl_toolkit.workspace import Workspace

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from damsl_registry import UserError
 from damsl_registry.contracts import Head, ScoredTask, Scores
-from damsl_toolkit.pipeline.encoders import even_chunks
 from damsl_toolkit.pipeline.heads import build_head, predict
+from damsl_toolkit.pipeline.scoring import even_chunks
 from damsl_toolkit.recipes.checking import check_part
 from damsl_toolkit.recipes.model import Part
 from damsl_toolkit.workspace import Workspace

@@ -17,8 +17,8 @@ from damsl_toolkit.evaluation.arms import Arm
 from damsl_toolkit.formats import read_tensors, write_tensors
 from damsl_toolkit.identity import digest_tensors
 from damsl_toolkit.pipeline.backbones import build_backbone
-from damsl_toolkit.pipeline.encoders import pack_scores, score_queries, unpack_scores
 from damsl_toolkit.pipeline.images import PictureSet, load_square
+from damsl_toolkit.pipeline.scoring import pack_scores, score_queries, unpack_scores
 from damsl_toolkit.processor import computing
 from damsl_toolkit.recipes.checking import check_recipe
 from damsl_toolkit.recipes.model import Recipe
