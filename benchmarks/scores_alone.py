@@ -89,7 +89,7 @@ def models() -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         yield title, logs - logs.mean(1, keepdims=True), labels[~taught]
 
 
-def main(trials: int = 600) -> None:
+def main(trials: int = 100) -> None:
     columns = [
         "Model",
         "Its accuracy",

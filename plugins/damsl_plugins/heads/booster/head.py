@@ -30,7 +30,9 @@ class Booster(Head):
         sources = read_sources(task, self.options.inductive)
         if self.options.inductive:
             return self.network.inductive(task, sources)
-        return self.network.transductive(task, sources)[-1]
+        first, *_, last = self.network.transductive(task, sources)
+        # A strong model's logits know more than their clusters show, so the rounds get half a say.
+        return last if any(task.layout.feature_sizes) else (first + last) / 2
 
 
 def _thinned(task: ScoredTask, most: int) -> ScoredTask:
