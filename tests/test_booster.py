@@ -14,8 +14,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from damsl_plugins.heads import BoosterOptions
 from damsl_plugins.heads.booster.head import Booster
 from damsl_registry.conformance.toys import scored_task, toy_labels
-from damsl_registry.contracts import Layout
+from damsl_registry.contracts import Layout, ScoredTask
 from damsl_toolkit import ScoreBooster, UserError
+from damsl_toolkit.processor import computing
 
 
 class AnyWidth(ScoreBooster):
@@ -81,6 +82,14 @@ def test_it_takes_any_ways_and_shots(ways, shots):
     )
     booster = ScoreBooster().fit(scores[: len(support)], support)
     assert booster.score(scores[len(support) :], queries) > 0.95
+
+
+def test_large_tasks_give_the_same_answers_on_several_threads():
+    torch.manual_seed(0)
+    tasks = ScoredTask.stack([scored_task(*toy_labels(5, 45, 20), 3, True, 1.5) for _ in range(2)])
+    torch.testing.assert_close(
+        computing(2)(boost)(tasks), computing(1)(boost)(tasks), rtol=0, atol=1e-3
+    )
 
 
 def test_it_learns_to_ignore_useless_sources(model):

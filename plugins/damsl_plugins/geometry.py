@@ -1,5 +1,6 @@
 """Small operations on features [..., n, d] that several components share."""
 
+import torch
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
@@ -16,6 +17,13 @@ def flatten_peaks(features: Tensor) -> Tensor:
 def class_means(features: Tensor, labels: Tensor, n_way: int) -> Tensor:
     members = one_hot(labels, n_way).to(features)
     return members.mT @ features / members.sum(-2)[..., None]
+
+
+def inverted(matrices: Tensor) -> Tensor:
+    """Large ones go singly: MKL's batched LU fails on them once `torch.set_num_threads` is used."""
+    if matrices.is_cpu and matrices.ndim > 2 and matrices.shape[-1] > 100:
+        return torch.stack([inverted(matrix) for matrix in matrices])
+    return torch.linalg.inv(matrices)
 
 
 def squared_distances(rows: Tensor, columns: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from damsl_plugins.finetuners import RidgeOptions
-from damsl_plugins.geometry import class_means, flatten_peaks, unit
+from damsl_plugins.geometry import class_means, flatten_peaks, inverted, unit
 from damsl_registry.contracts import Backbone, FineTuner, Images, Scores
 
 SHARPNESS = 8.0
@@ -69,7 +69,7 @@ def fit_ridge(
     fitted = (inputs.flatten(-3, -2) @ weight).unflatten(-2, (n, copies))
     leverage = inputs @ solver.mT.unflatten(-2, (n, copies)).mT
     identity = torch.eye(copies, device=views.device)
-    left_out = targets - torch.linalg.solve(identity - leverage, targets - fitted)
+    left_out = targets - inverted(identity - leverage) @ (targets - fitted)
     scores = torch.where(can_leave_out(labels)[:, None, None], left_out, fitted) / root
     return centre, weight, SHARPNESS * scores[..., 0, :]
 
@@ -80,4 +80,4 @@ def _regularised_inverse(inputs: Tensor, penalty: float) -> Tensor:
         return _regularised_inverse(inputs.mT, penalty).mT
     gram = inputs.mT @ inputs
     gram.diagonal(dim1=-2, dim2=-1).add_(penalty)
-    return torch.linalg.inv(gram) @ inputs.mT
+    return inverted(gram) @ inputs.mT

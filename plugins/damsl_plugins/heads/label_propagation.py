@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from damsl_plugins.geometry import inverted
 from damsl_plugins.heads.feature_head import FeatureHead, nearest
 from damsl_registry.contracts import ScoredTask
 
@@ -18,6 +19,6 @@ class LabelPropagation(FeatureHead):
         graph = (options.temperature * (cosines - 1)).exp() * linked.maximum(linked.mT)
         scale = graph.sum(-1, keepdim=True).clamp_min(1e-30).rsqrt()
         identity = torch.eye(points.shape[1], device=points.device)
-        spread = torch.linalg.inv(identity - options.alpha * scale * graph * scale.mT)
+        spread = inverted(identity - options.alpha * scale * graph * scale.mT)
         seeds = task.one_hot / task.one_hot.sum(1, keepdim=True)
         return (spread[:, task.n_support :, : task.n_support] @ seeds).clamp_min(1e-30).log()

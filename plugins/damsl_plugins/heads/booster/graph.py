@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from damsl_plugins.geometry import inverted
 from damsl_plugins.heads.booster.sources import corrected
 
 NEIGHBOUR_SHARPNESS = (2.0, 6.0)
@@ -27,10 +28,10 @@ class Graph:
         apart = (apart - apart.amax(-1, keepdim=True).detach()).clamp_min(-5)
         neighbours = [(sharp * apart).softmax(-1) * (1 - identity) for sharp in NEIGHBOUR_SHARPNESS]
         links = neighbours[0] + neighbours[0].mT
-        walks = torch.linalg.inv(identity - DIFFUSION * links / links.sum(-1, keepdim=True))
+        walks = inverted(identity - DIFFUSION * links / links.sum(-1, keepdim=True))
         operators = [*neighbours, (1 - DIFFUSION) * walks * (1 - identity)]
         for penalty in PENALTIES:
-            inverse = torch.linalg.inv(cosines + penalty * identity)
+            inverse = inverted(cosines + penalty * identity)
             operators.append(identity - inverse / inverse.diagonal(dim1=1, dim2=2)[..., None])
         self.operators = torch.cat(operators, 1)
 

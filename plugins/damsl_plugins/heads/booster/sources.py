@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from damsl_plugins.geometry import flatten_peaks, unit
+from damsl_plugins.geometry import flatten_peaks, inverted, unit
 from damsl_registry.contracts import ScoredTask
 
 TINY = 1e-6
@@ -117,9 +117,7 @@ def ridge_on_support(kernel: Tensor, labels: Tensor) -> Tensor:
     """Kernel ridge scores for all rows of [..., rows, support]; leave-one-out for the support."""
     n_support, n_way = labels.shape[-2:]
     weight = labels @ (n_support / n_way / labels.sum(-2)[..., None])
-    inverse = torch.linalg.inv(
-        kernel[..., :n_support, :] + torch.diag_embed(PENALTY / weight[..., 0])
-    )
+    inverse = inverted(kernel[..., :n_support, :] + torch.diag_embed(PENALTY / weight[..., 0]))
     targets = labels - 1 / n_way
     dual = inverse @ targets
     left_out = targets - dual / inverse.diagonal(dim1=-2, dim2=-1)[..., None]
@@ -150,8 +148,9 @@ def _kernel_measures(kernel: Tensor, labels: Tensor) -> Tensor:
     n, n_way = labels.shape[-2:]
     targets = labels - labels.mean(2, keepdim=True)
     noisy = kernel + PENALTY * torch.eye(n, device=kernel.device)
-    fit = (targets * torch.linalg.solve(noisy, targets)).sum((2, 3)) / targets.square().sum((2, 3))
-    likelihood = -fit.clamp_min(TINY).log() - torch.linalg.slogdet(noisy)[1] / n
+    fit = (targets * (inverted(noisy) @ targets)).sum((2, 3)) / targets.square().sum((2, 3))
+    roots = torch.linalg.cholesky_ex(noisy)[0].diagonal(dim1=2, dim2=3).clamp_min(TINY)
+    likelihood = -fit.clamp_min(TINY).log() - 2 * roots.log().mean(-1)
     behind = (likelihood - likelihood.amax(1, keepdim=True)) * n * (n_way - 1) / 2
     left_out = ridge_on_support(kernel, labels)
     pairs, same = (unit(_off_diagonal(k).flatten(2)) for k in (kernel, targets @ targets.mT))
