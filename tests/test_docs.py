@@ -15,7 +15,7 @@ import typer.main
 from conftest import ROOT, write_digits
 
 from damsl_registry.lookup import Registry
-from damsl_toolkit.cli import app
+from damsl_toolkit.cli import app, spread_shots
 from damsl_toolkit.recipes.resolving import Changes, resolve
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -61,7 +61,7 @@ def test_long_commands_name_real_options_recipes_and_scripts(page):
     for text in (text for language, text in blocks(page) if language == "console"):
         for program, *words in commands(text):
             if program == "damsl-toolkit":
-                given = verbs[words[0]].make_context(words[0], words[1:]).params
+                given = verbs[words[0]].make_context(words[0], spread_shots(words[1:])).params
                 if "recipes" in given:
                     assert resolve(Registry(), list(given["recipes"]), Changes(given["scale"]))
             elif program == "python":

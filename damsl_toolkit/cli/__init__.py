@@ -44,7 +44,7 @@ app.command()(check.check)
 app.command()(store.store)
 
 
-def _spread_shots(words: list[str]) -> list[str]:
+def spread_shots(words: list[str]) -> list[str]:
     """Let `--shots 1 5` mean `--shots 1 --shots 5`, which is all that typer understands."""
     spread: list[str] = []
     for word in words:
@@ -56,7 +56,7 @@ def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(_spread_shots(sys.argv[1:]), prog_name="damsl-toolkit")
+        app(spread_shots(sys.argv[1:]), prog_name="damsl-toolkit")
     except (UserError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
