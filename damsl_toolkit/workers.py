@@ -2,7 +2,6 @@
 
 import os
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,6 +11,7 @@ from typing import Any, TypeVar
 
 from damsl_registry import UserError
 from damsl_toolkit.processor import computing
+from damsl_toolkit.startup import start_helper
 from damsl_toolkit.workspace import Setup, Workspace
 
 Result = TypeVar("Result")
@@ -118,7 +118,7 @@ class _Crew:
             with self.lock:
                 if self.stopped:
                     return
-                executor = ProcessPoolExecutor(1, initializer=_die_with, initargs=(os.getpid(),))
+                executor = ProcessPoolExecutor(1, initializer=start_helper, initargs=(os.getpid(),))
                 self.executors.append(executor)
                 ready = executor.submit(run_job, self.workspace.setup, self.threads, _warm_up)
             try:
@@ -138,12 +138,3 @@ class _Crew:
 
 def _warm_up(workspace: Workspace) -> None:
     """Unpickling this imports torch."""
-
-
-def _die_with(parent: int) -> None:
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()

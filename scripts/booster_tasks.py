@@ -3,6 +3,8 @@ to leave scores alone: classes that do not cluster, useless sources, and lopside
 
 import numpy as np
 import torch
+from gaussians import curved_logits, linear_logits, tabular_features
+from pools import Pool
 from torch import Tensor
 
 from damsl_plugins.finetuners.ridge import apply_ridge, can_leave_out, fit_ridge
@@ -10,31 +12,38 @@ from damsl_plugins.geometry import class_means, squared_distances
 from damsl_registry.contracts import ScoredTask
 
 RESNET, DINO = [0, 1, 2, 3], [4, 5, 6, 7, 8]
-FAMILIES = {  # Each family's share of the tasks in each phase of training.
-    "plain": (52, 43, 45),  # A class is a class of the pool.
-    "faint": (18, 8, 7),  # Each image is blended with one that has nothing to do with its label.
-    "mixed": (3, 3, 2),  # A class is several classes of the pool.
-    "loose": (8, 8, 7),  # Some images come from other classes, or from clusters that no class owns.
-    "shift": (19, 8, 15),  # All classes share one pool, and differ by a small step.
-    "tilt": (
-        0,
-        30,
-        24,
-    ),  # Classes are overlapping regions of one narrow pool, with no gaps between.
+# These tables give each entry's share of the tasks in each phase of training.
+POOLS = {
+    "source": (60, 60, 60, 28),
+    "textures": (40, 40, 40, 17),
+    "close-ups": (0, 0, 0, 20),
+    "backgrounds": (0, 0, 0, 12),
+    "lookalikes": (0, 0, 0, 23),
 }
+FAMILIES = {
+    "plain": (52, 43, 45, 66),  # A class is a class of the pool.
+    "faint": (18, 8, 7, 5),  # Each image is blended with one that has nothing to do with its label.
+    "mixed": (3, 3, 2, 2),  # A class is several classes of the pool.
+    "loose": (8, 8, 7, 5),  # Some images come from other classes, or from clusters of no class.
+    "shift": (19, 8, 15, 8),  # All classes share one pool, and differ by a small step.
+    "tilt": (0, 30, 24, 14),  # Classes are overlapping regions of one narrow pool.
+}
+MODELS = {"ridge": (55, 55, 55, 40), "linear": (45, 45, 45, 25), "curved": (0, 0, 0, 35)}
+FAULTY = (0.5, 0.5, 0.5, 0.35)
 MOST_TASKS, CELLS_IN_A_BATCH = 16, 4500
 
 
 class Tasks:
-    """`pools` holds, for each kind of image, features [classes, images, d] at every depth."""
-
-    def __init__(self, pools: list[list[Tensor]], phase: int, seed: int) -> None:
+    def __init__(self, pools: dict[str, list[Pool]], phase: int, seed: int) -> None:
         self.pools, self.phase, self.random = pools, phase, np.random.default_rng(seed)
 
     def pick(self, options: dict) -> object:
         """One key, with chances in proportion to the values."""
         chances = np.array(list(options.values()), float)
         return list(options)[self.random.choice(len(options), p=chances / chances.sum())]
+
+    def pick_for_phase(self, table: dict) -> object:
+        return self.pick({key: shares[self.phase] for key, shares in table.items()})
 
     def batch(self, kind: str | None = None) -> tuple[ScoredTask, Tensor]:
         kind = kind or self.pick({"ridge": 66, "in-sample": 9, "scores": 19, "both": 6})
@@ -97,12 +106,14 @@ class Tasks:
         """[batch, rows, d] for each source."""
         random = self.random
         if random.random() < 0.07:
-            return [self.tabular(labels, ways) for _ in range(self.pick({1: 3, 2: 1}))]
-        pool = self.pools[int(random.random() < 0.4 and ways <= 20)]
+            return [tabular_features(labels, ways) for _ in range(self.pick({1: 3, 2: 1}))]
+        wide = {k: v for k, v in POOLS.items() if len(self.pools[k][0][0]) >= ways}
+        pools = self.pools[self.pick_for_phase(wide)]
+        pool = pools[random.integers(len(pools))]
         n_class, n_image = pool[0].shape[:2]
         if np.bincount(labels[0]).max() > 2 * n_image:
-            return [self.tabular(labels, ways)]
-        families = [self.pick({k: v[self.phase] for k, v in FAMILIES.items()}) for _ in labels]
+            return [tabular_features(labels, ways)]
+        families = [self.pick_for_phase(FAMILIES) for _ in labels]
         pairs = zip(labels, families, strict=True)
         rows = np.stack([self.images(own, ways, n_class, n_image, family) for own, family in pairs])
         strays = np.stack([self.images(own, ways, n_class, n_image, "shift") for own in labels])
@@ -145,7 +156,7 @@ class Tasks:
             order = np.roll(np.arange(n_class), random.integers(n_class))
         classes = order[labels % n_class]
         n_nuisance = max(self.pick({1: 4, 2: 2, 4: 1, 12: 1, n_class: 2}), n // (2 * n_image) + 1)
-        nuisance = order[-1 - random.integers(n_nuisance, size=n)]
+        nuisance = order[-1 - random.integers(n_nuisance, size=n) % n_class]
         if family == "mixed":
             parts = random.integers(random.integers(2, 5), size=n)
             classes = order[(labels + ways * parts) % n_class]
@@ -161,12 +172,10 @@ class Tasks:
             rows[members] = own * n_image + np.resize(random.permutation(n_image), len(members))
         return rows
 
-    def tilted(
-        self, pool: list[Tensor], labels: np.ndarray, ways: int
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def tilted(self, pool: Pool, labels: np.ndarray, ways: int) -> tuple[np.ndarray, np.ndarray]:
         """Rows for the labels, each class favouring its own direction, and rows to blend in."""
         random, (n_class, n_image) = self.random, pool[0].shape[:2]
-        count = min(max(random.integers(2, 7), 2 * len(labels) // n_image + 1), n_class)
+        count = max(random.integers(2, 7), 2 * len(labels) // n_image + 1)
         classes = (random.integers(n_class // 6) * 6 + np.arange(count)) % n_class
         rows = (classes[:, None] * n_image + np.arange(n_image)).ravel()
         ends, leaning = torch.from_numpy(random.integers(len(rows), size=(ways, 3))), 0
@@ -182,15 +191,6 @@ class Tasks:
             chosen[position] = chances[labels[position]].argmax()
             chances[:, chosen[position]] = -np.inf
         return rows[chosen], random.choice(rows, len(labels))
-
-    def tabular(self, labels: np.ndarray, ways: int) -> Tensor:
-        """Gaussian classes in a few correlated dimensions, as data that are not images have."""
-        size, width = len(labels), int(np.exp(self.random.uniform(1.2, 4.5)))
-        apart = torch.rand(size, 1, 1) * 3.5 / width**0.5
-        means = torch.randn(size, ways, width) * apart
-        mixing = torch.randn(size, width, width) * torch.rand(size, width, 1) ** 2 * 2 / width**0.5
-        points = means[torch.arange(size)[:, None], torch.from_numpy(labels)]
-        return points + torch.randn(points.shape) @ mixing + 0.3 * torch.randn(points.shape)
 
     def ridge(self, features: Tensor, labels: Tensor, ways: int) -> tuple[Tensor, Tensor]:
         n = len(labels)
@@ -211,29 +211,21 @@ class Tasks:
         return scores, torch.zeros(n, dtype=torch.bool)
 
     def model_scores(self, labels: Tensor, ways: int) -> Tensor:
-        """The logits of a model trained elsewhere, half of the time with per-class faults."""
+        """The logits of a model trained elsewhere, often with per-class faults."""
         size = len(labels)
-        if self.random.random() < 0.55 and ways <= 20:
+        model = self.pick_for_phase(MODELS)
+        if model == "curved":
+            scores = curved_logits(labels, ways)
+        elif model == "ridge" and ways <= 20:
             taught = np.repeat(np.arange(ways), min(25, 200 // ways))
             both = np.hstack([np.tile(taught, (size, 1)), labels.numpy()])
             features = self.features(both, ways, few=True)[-1]
             scores = self.ridge(features, torch.from_numpy(taught), ways)[0][:, len(taught) :]
         else:
-            scores = self.gaussian_scores(labels, ways)
+            scores = linear_logits(labels, ways)
         scores = scores / scores.std((1, 2), keepdim=True)
-        faulty = (torch.rand(size, 1, 1) < 0.5).float()
+        faulty = (torch.rand(size, 1, 1) < FAULTY[self.phase]).float()
         offsets = torch.randn(size, 1, ways) * faulty * torch.rand(size, 1, 1) * 2
         scales = (torch.randn(size, 1, ways) * faulty * torch.rand(size, 1, 1) * 0.9).exp()
         scores = (scores * scales + offsets) * (0.5 + 3 * torch.rand(size, 1, 1))
         return scores.log_softmax(-1).clamp_min(-27) if self.random.random() < 0.4 else scores
-
-    def gaussian_scores(self, labels: Tensor, ways: int) -> Tensor:
-        """The best possible logits for Gaussian classes, some of which may be close together."""
-        size, width = len(labels), ways + 4
-        means = (
-            torch.eye(ways, width)
-            + torch.randn(size, ways, width) * torch.rand(size, 1, 1) ** 2 / width**0.5 * 1.5
-        )
-        means = means / means.norm(dim=-1).mean(1)[:, None, None] * (1 + 3 * torch.rand(size, 1, 1))
-        points = means[torch.arange(size)[:, None], labels] + torch.randn(*labels.shape, width)
-        return points @ means.mT - means.square().sum(-1)[:, None] / 2

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 import typer
 from booster_tasks import Tasks
-from pools import features_by_class, first_images, textures
+from pools import Pool, make_pools
 from torch import Tensor, nn
 
 from damsl_plugins.heads.booster.head import WEIGHTS
@@ -21,8 +21,8 @@ from damsl_toolkit.training.checkpoints import Run
 from damsl_toolkit.workspace import Workspace
 
 STEPS_IN_AN_EPOCH = 250
-PHASES = [(64, 3e-3), (30, 1.5e-3), (18, 1e-3)]
-"""Epochs and peak rate. The second adds classes that do not cluster; the third, the anchor."""
+PHASES = [(64, 3e-3), (30, 1.5e-3), (18, 1e-3), (120, 2e-3)]
+"""Epochs and peak rate. `booster_tasks` says what each phase draws; the last two are anchored."""
 REGRET, ANCHOR = 1.0, 0.5
 
 
@@ -53,7 +53,7 @@ def drift_where_weak(answers: Tensor, task: ScoredTask, truth: Tensor) -> Tensor
     return ((0.45 - skill) / 0.25).clamp(0, 1) * drift.mean((0, 2))
 
 
-def train_phase(run: Run, head: nn.ModuleDict, pools: list[list[Tensor]], phase: int) -> None:
+def train_phase(run: Run, head: nn.ModuleDict, pools: dict[str, list[Pool]], phase: int) -> None:
     epochs, lr = PHASES[phase]
     optimizer = torch.optim.AdamW(head.parameters(), lr, (0.9, 0.98), weight_decay=0.01, fused=True)
     for epoch in run.epochs(epochs, optimizer, [head]):
@@ -77,9 +77,7 @@ def train_phase(run: Run, head: nn.ModuleDict, pools: list[list[Tensor]], phase:
 def main(source: Path, output: Path = WEIGHTS) -> None:
     workspace = Workspace.open(device="cpu")
     work = workspace.store.home / "shipped"
-    part = first_images(source, work / "source")
-    folders = part, textures(part, work / "textures")
-    pools = [features_by_class(workspace, folder) for folder in folders]
+    pools = make_pools(workspace, source, work)
     with workspace.seeded(0):
         head = nn.ModuleDict({"network": Network()})
     for phase in range(len(PHASES)):

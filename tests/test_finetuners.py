@@ -6,10 +6,11 @@ from torch import nn
 
 from damsl_plugins.backbones import ResNet10Options, TimmOptions
 from damsl_plugins.backbones.hub import HubBackbone
+from damsl_plugins.backbones.pooling import centre
 from damsl_plugins.backbones.resnet10 import ResNet10
 from damsl_plugins.backbones.winograd import use_winograd
 from damsl_plugins.finetuners import TuningOptions
-from damsl_plugins.finetuners.cut import cut, run
+from damsl_plugins.finetuners.cut import Runner, cut
 from damsl_plugins.finetuners.last_block import LastBlock
 from damsl_plugins.finetuners.patch_conv import use_matrix_products
 from damsl_plugins.finetuners.ridge import SHARPNESS, fit_ridge
@@ -34,8 +35,8 @@ def test_trunk_then_tail_equals_the_whole_model(model):
     backbone = HubBackbone(TimmOptions(model=model, size=64, pretrained=False)).eval()
     pixels, pieces = torch.randn(2, 3, 64, 64), cut(backbone)
     with torch.no_grad():
-        hidden = run(pieces.trunk, backbone, pixels)
-        assert run(pieces.tail, backbone, hidden).equal(backbone(pixels))
+        hidden = Runner(pieces.trunk, backbone)(pixels)
+        assert Runner(pieces.tail, backbone)(hidden).equal(backbone(pixels))
         torch.testing.assert_close(backbone.depths(pixels)[-1], backbone(pixels))
     assert 0 < len(pieces.tail_parts(backbone)[1]) < len(list(backbone.parameters())) / 2
 
@@ -118,3 +119,20 @@ def test_ridge_scores_equal_refitting_without_the_image_and_its_copies(copies, s
             scores[index], SHARPNESS * inputs[index, 0] @ refitted, rtol=0, atol=1e-3
         )
     torch.testing.assert_close(scores[5], SHARPNESS * inputs[5, 0] @ weight)
+
+
+def test_poolings_stand_side_by_side_and_leave_the_output_alone():
+    plain = ResNet10(ResNet10Options(size=32, width=8, depths=[1])).eval()
+    pooled = ResNet10(ResNet10Options(size=32, width=8, depths=[1], pooling=["spread", "mean"]))
+    pooled.eval().load_state_dict(plain.state_dict())
+    pixels = torch.randn(2, 3, 32, 32)
+    (mean, output), (both, same) = plain.depths(pixels), pooled.depths(pixels)
+    (maps,) = plain.model.forward_intermediates(pixels, indices=[1], intermediates_only=True)
+    torch.testing.assert_close(both, torch.cat([maps.std((2, 3), correction=0), mean], 1))
+    assert same.equal(output)
+
+
+def test_centre_pooling_is_a_mean_that_favours_the_middle():
+    weights = centre(torch.eye(35).view(1, 35, 5, 7)).view(5, 7)
+    assert float(weights.sum()) == pytest.approx(1)
+    assert weights.max() == weights[2, 3] > 5 * weights[0, 0] > 0

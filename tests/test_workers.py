@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import time
+from itertools import repeat
 from pathlib import Path
 
 import psutil
@@ -12,6 +13,8 @@ from conftest import finish, spawn
 
 import damsl_toolkit
 from damsl_toolkit.store import Store
+from damsl_toolkit.workers import Workers
+from damsl_toolkit.workspace import Workspace
 
 COUNTING = Path(__file__).parent / "fixtures" / "counting.py"
 EPISODES = 30
@@ -128,3 +131,18 @@ def test_the_cache_is_bounded_and_weights_stay(cli, recipe, digits, home, monkey
     assert cli("store", "--clear").code == 0
     assert Store(home).sizes()["cache"] == 0
     assert weights.exists()
+
+
+def test_a_helper_that_takes_much_memory_is_not_restarted():
+    def job(workspace):
+        time.sleep(0.6)
+        if os.getpid() != parent:
+            vars(workspace).setdefault("ballast", b"x" * 400_000_000)
+        return os.getpid()
+
+    parent, helpers = os.getpid(), []
+    for pid in Workers(2).run(Workspace.open(), repeat(job)):
+        helpers += [pid] * (pid != parent)
+        if len(helpers) == 5:
+            break
+    assert len(set(helpers)) == 1

@@ -21,6 +21,7 @@ from damsl_toolkit.cli import (
     store,
     train,
 )
+from damsl_toolkit.startup import spare_the_collector
 
 app = typer.Typer(
     help="Score-based boosting for cross-domain few-shot learning. Start with `demo`.",
@@ -53,6 +54,7 @@ def spread_shots(words: list[str]) -> list[str]:
 
 
 def main() -> None:
+    spare_the_collector()
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -40,6 +40,9 @@ class LabelledData:
         self._digests[index] = picture.digest
         return picture
 
+    def digest(self, index: int) -> str:
+        return self._digests[index].decode() or self.picture(index).digest
+
     def pictures(self) -> list[Picture]:
         """All the images, for a use in which no class may be missing."""
         if empty := self.dataset.empty:

@@ -103,7 +103,7 @@ class Sampler:
     def _distinct(self, members: np.ndarray, seen: set[str]) -> Iterator[int]:
         """Skip copies of images already drawn, so that none is both support and query."""
         for member in members:
-            content = self.data.picture(member).digest
+            content = self.data.digest(member)
             if content not in seen:
                 seen.add(content)
                 yield member

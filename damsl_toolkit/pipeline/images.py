@@ -30,23 +30,24 @@ class Copies:
 CLEAN = Copies()
 
 
-def load_square(workspace: Workspace, view: View, picture: Picture) -> Tensor:
+def load_square(workspace: Workspace, view: View, picture: Picture, keep: bool = True) -> Tensor:
     """The decoded image that every copy is cut from: uint8 [side, side, 3]."""
     side = int(view.size * view.zoom)
     if (square := workspace.memo.get((picture.digest, side))) is None:
-        square = workspace.memo.put((picture.digest, side), picture.pixels(side), 3 * side**2)
+        square = picture.pixels(side)
+        if keep:
+            workspace.memo.put((picture.digest, side), square, square.nbytes)
     return square
 
 
-def load_pixels(
-    workspace: Workspace, view: View, pictures: Sequence[Picture], copy: int, how: Augmentation
+def cut_pixels(
+    squares: Sequence[Tensor], pictures: Sequence[Picture], copy: int, how: Augmentation, size: int
 ) -> Tensor:
     """uint8 [n, 3, size, size], laid out channels-last."""
-    squares = [load_square(workspace, view, picture) for picture in pictures]
     if copy:
-        pixels = augment(squares, [picture.digest for picture in pictures], copy, how, view.size)
+        pixels = augment(squares, [picture.digest for picture in pictures], copy, how, size)
     else:
-        centre = slice(margin := (len(squares[0]) - view.size) // 2, margin + view.size)
+        centre = slice(margin := (len(squares[0]) - size) // 2, margin + size)
         pixels = torch.stack([square[centre, centre] for square in squares])
     return pixels.permute(0, 3, 1, 2)
 
@@ -96,9 +97,10 @@ class PictureSet(Images):
         joined = torch.stack([rows[key] for key in keys]).to(self._backbone.device)
         return list(joined.split(self._backbone.depth_sizes, 1))
 
-    def _pixels(self, pictures: Sequence[Picture], copy: int) -> Tensor:
-        number, how = self._copies.first + copy, self._copies.how
-        return load_pixels(self._workspace, self._backbone.view, pictures, number, how)
+    def _pixels(self, pictures: Sequence[Picture], copy: int, keep: bool = True) -> Tensor:
+        view, number = self._backbone.view, self._copies.first + copy
+        squares = [load_square(self._workspace, view, picture, keep) for picture in pictures]
+        return cut_pixels(squares, pictures, number, self._copies.how, view.size)
 
     def _recall(self, key: str) -> Tensor | None:
         memo = self._workspace.memo
@@ -110,8 +112,9 @@ class PictureSet(Images):
     @torch.no_grad()
     def _compute(self, pictures: dict[str, Picture], copy: int) -> dict[str, Tensor]:
         backbone = self._backbone
+        pixels = self._pixels([*pictures.values()], copy, keep=self._copies != CLEAN)
         with backbone.autocast():
-            depths = backbone.depths(backbone.normalise(self._pixels([*pictures.values()], copy)))
+            depths = backbone.depths(backbone.normalise(pixels))
         rows = dict(zip(pictures, torch.cat(depths, 1).float().cpu(), strict=True))
         for key, row in rows.items():
             self._workspace.memo.put(key, row.clone(), row.nbytes)

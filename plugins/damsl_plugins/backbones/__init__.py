@@ -7,6 +7,7 @@ from pydantic import Field
 from damsl_registry import Component, Options
 
 Size = Annotated[int, Field(ge=16, le=1024)]
+Pooling = Literal["mean", "centre", "spread"]
 Zoom = Annotated[float, Field(ge=1, le=2)]
 
 
@@ -16,7 +17,9 @@ class ImageOptions(Options):
     zoom: Zoom = 1.15
     """Images are resized to this multiple of `size`, then cropped to their centre."""
     depths: tuple[int, ...] | None = None
-    """Stages whose mean features come before the output. By default half and three quarters."""
+    """Stages whose features come before the output. By default half and three quarters."""
+    pooling: Annotated[tuple[Pooling, ...], Field(min_length=1)] = ("mean",)
+    """A stage's features are these, side by side. `centre` is a mean that favours the middle."""
     tail: str | None = None
     """The module at which `last-block` starts tuning. By default the last stage."""
 

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import torch
 from timm.models.vision_transformer import checkpoint_filter_fn
 from torch import Tensor
 
 from damsl_plugins.backbones import ImageOptions
+from damsl_plugins.backbones.pooling import POOLINGS
 from damsl_plugins.backbones.winograd import use_winograd
 from damsl_registry import UserError
 from damsl_registry.contracts import Backbone, View
@@ -17,6 +19,7 @@ class TimmBackbone(Backbone):
     def __init__(self, options: ImageOptions, model: Any) -> None:
         super().__init__(options)
         self.model = model
+        self.poolings = [POOLINGS[name] for name in options.pooling]
         use_winograd(model)
         config = getattr(model, "pretrained_cfg", {})
         colours = {key: tuple(config[key]) for key in ("mean", "std") if key in config}
@@ -40,7 +43,8 @@ class TimmBackbone(Backbone):
         if not self.stages:
             return [self(pixels)]
         last, maps = self.model.forward_intermediates(pixels, indices=self.stages, norm=True)
-        return [*(stage.mean((2, 3)) for stage in maps), self.model.forward_head(last)]
+        pooled = [torch.cat([pool(stage) for pool in self.poolings], 1) for stage in maps]
+        return [*pooled, self.model.forward_head(last)]
 
     def load_weights(self, weights: dict[str, Tensor]) -> None:
         """Take this toolkit's files as well as timm's, whose classifier is left aside."""

@@ -26,6 +26,7 @@ FROM_KERNEL = (
 TO_OUTPUT = torch.tensor(
     [[1.0, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
 )
+FROM_TILE, FROM_KERNEL, TO_OUTPUT = (torch.kron(m, m) for m in (FROM_TILE, FROM_KERNEL, TO_OUTPUT))
 LEAST_CHANNELS = 64
 
 
@@ -45,18 +46,18 @@ class WinogradConv2d(nn.Conv2d):
         ):
             return super().forward(input)
         rows, columns = ceil(height / 4), ceil(width / 4)
-        kernels, to_output = self._kernels(), torch.kron(TO_OUTPUT, TO_OUTPUT)
+        kernels = self._kernels()
         output = input.new_empty(batch, rows, 4, columns, 4, self.out_channels)
-        step = max(channels // (rows * columns), 1)  # Pieces that stay in the cache.
+        step = max(2 * channels // (rows * columns), 1)  # Pieces that stay in the cache.
         for maps, target in zip(
             input.permute(0, 2, 3, 1).split(step), output.split(step), strict=True
         ):
             maps = nn.functional.pad(
                 maps, (0, 0, 1, 4 * columns + 1 - width, 1, 4 * rows + 1 - height)
             )
-            tiles = maps.unfold(1, 6, 4).unfold(2, 6, 4).permute(4, 5, 0, 1, 2, 3).reshape(6, -1)
-            spectra = (FROM_TILE @ (FROM_TILE @ tiles).view(6, 6, -1)).view(36, -1, channels)
-            found = to_output @ (spectra @ kernels).view(36, -1)
+            tiles = maps.unfold(1, 6, 4).unfold(2, 6, 4).permute(4, 5, 0, 1, 2, 3).reshape(36, -1)
+            spectra = (FROM_TILE @ tiles).view(36, -1, channels)
+            found = TO_OUTPUT @ (spectra @ kernels).view(36, -1)
             target.copy_(found.view(4, 4, len(maps), rows, columns, -1).permute(2, 3, 0, 4, 1, 5))
         return output.view(batch, 4 * rows, 4 * columns, -1)[:, :height, :width].permute(0, 3, 1, 2)
 
@@ -69,9 +70,7 @@ class WinogradConv2d(nn.Conv2d):
         weight = self.weight
         stamp = weight.data_ptr(), weight._version
         if self._transformed is None or self._transformed[0] != stamp:
-            kernels = torch.kron(FROM_KERNEL, FROM_KERNEL) @ weight.permute(2, 3, 1, 0).reshape(
-                9, -1
-            )
+            kernels = FROM_KERNEL @ weight.permute(2, 3, 1, 0).reshape(9, -1)
             self._transformed = stamp, kernels.view(36, self.in_channels, -1)
         return self._transformed[1]
 

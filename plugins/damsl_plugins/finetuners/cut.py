@@ -31,10 +31,17 @@ class Cut:
 _cuts: WeakKeyDictionary[Backbone, Cut] = WeakKeyDictionary()
 
 
-def run(graph: fx.Graph, network: nn.Module, inputs: Tensor) -> Tensor:
-    interpreter = fx.Interpreter(network, graph=graph)
-    interpreter.extra_traceback = False
-    return interpreter.run(inputs, enable_io_processing=False)
+class Runner(fx.Interpreter):
+    """Runs a graph on a network's own modules. Slow to make, so keep it."""
+
+    def __init__(self, graph: fx.Graph, network: nn.Module) -> None:
+        super().__init__(network, graph=graph)
+        self.extra_traceback = False
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        output = self.run(inputs, enable_io_processing=False)
+        self.env.clear()
+        return output
 
 
 def cut(backbone: Backbone) -> Cut:

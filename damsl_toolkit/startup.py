@@ -1,0 +1,29 @@
+"""What the toolkit's own processes do first, before they import torch."""
+
+import atexit
+import gc
+import os
+import threading
+import time
+
+
+def spare_the_collector() -> None:
+    """Torch makes a million objects on import. Scanning them costs seconds, then and at exit."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
+def start_helper(parent: int) -> None:
+    """A helper ends with its parent, however that ends, and not before."""
+    from joblib.externals.loky import process_executor
+
+    # loky takes 300 MB of growth, such as a loaded backbone, for a leak and restarts the process.
+    process_executor._MEMORY_LEAK_CHECK_DELAY = float("inf")
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    spare_the_collector()
+    threading.Thread(target=watch, daemon=True).start()
