@@ -14,7 +14,7 @@ import psutil
 
 THE_FOUR = ["eurosat", "cropdisease", "isic2018", "chestx"]
 VALIDATION = ["cifar100", "caltech101", "kth_tips"]
-REPORTED_SEED = 2029
+REPORTED_SEED = 2030
 """Used for reported figures only."""
 CLI = [sys.executable, "-m", "damsl_toolkit"]
 

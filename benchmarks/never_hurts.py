@@ -8,8 +8,8 @@ python benchmarks/never_hurts.py [--recipe fast] [--episodes 600]
 from statistics import fmean
 
 import typer
+from arms import plan
 from common import REPORTED_SEED, THE_FOUR, VALIDATION, data, print_header, print_row
-from peers import plan
 
 from damsl_toolkit.data.datasets import open_data
 from damsl_toolkit.data.episodes import Sampler, Shape

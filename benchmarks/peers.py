@@ -9,17 +9,16 @@ from statistics import fmean
 
 import torch
 import typer
+from arms import plan
 from common import REPORTED_SEED, THE_FOUR, VALIDATION, data, print_header, print_row
 
 from damsl_toolkit.data.datasets import open_data
 from damsl_toolkit.data.episodes import Sampler, Shape
-from damsl_toolkit.evaluation.arms import Arm
 from damsl_toolkit.evaluation.experiments import Experiment, run_experiments
 from damsl_toolkit.pipeline.encoders import join_scores
 from damsl_toolkit.pipeline.heads import build_head, predict
 from damsl_toolkit.processor import computing
 from damsl_toolkit.recipes.checking import check_part
-from damsl_toolkit.recipes.resolving import Changes, resolve_one
 from damsl_toolkit.reports.statistics import paired_difference, with_interval
 from damsl_toolkit.workers import Workers
 from damsl_toolkit.workspace import Workspace
@@ -79,11 +78,6 @@ def tune(workspace: Workspace, recipe: str, shape: Shape, episodes: int) -> list
             best = max((best | {option: value} for value in values), key=accuracy)
         tuned.append(best)
     return tuned
-
-
-def plan(workspace: Workspace, recipe: str, head: object, sampler: Sampler) -> Arm:
-    checked = resolve_one(workspace.registry, recipe, Changes(overrides={"head": head}))
-    return Arm.plan(workspace, checked, sampler.shape, sampler.data.dataset.augmentation)
 
 
 def main(

@@ -13,9 +13,9 @@ import easyfsl_peer
 import torch
 import typer
 import yaml
+from arms import plan
 from common import CLI, Measured, data, measure, print_header, print_row
 from joblib import cpu_count
-from peers import plan
 from safetensors.torch import save_file
 
 from damsl_plugins.backbones import ResNet10Options

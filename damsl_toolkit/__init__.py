@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from damsl_registry import UserError
 
 if TYPE_CHECKING:
-    from damsl_toolkit.apply.booster import ScoreBooster
     from damsl_toolkit.apply.classifier import FewShotClassifier
+    from damsl_toolkit.apply.score_booster import ScoreBooster
     from damsl_toolkit.evaluation.api import evaluate
     from damsl_toolkit.training.api import train
 
@@ -15,7 +15,7 @@ __all__ = ["FewShotClassifier", "ScoreBooster", "UserError", "evaluate", "train"
 
 _HOMES = {
     "FewShotClassifier": "apply.classifier",
-    "ScoreBooster": "apply.booster",
+    "ScoreBooster": "apply.score_booster",
     "evaluate": "evaluation.api",
     "train": "training.api",
 }

@@ -214,3 +214,9 @@ def test_names_stay_text_and_the_least_certain_come_first(cli, fit, labelled, un
         float(row["confidence"]) for row in sorted(rows(), key=lambda row: page.index(row["path"]))
     ]
     assert shown == sorted(shown)
+
+
+def test_fitting_an_untrained_recipe_prints_the_train_command(cli, digits):
+    ran = cli("fit", digits, "-o", "model.damsl", "--recipe", "damsl-v2", "--scale", "cpu")
+    assert ran.code == 2
+    assert "train damsl-v2 --source DATA --ways 10 --shots 30 --scale cpu" in ran.err

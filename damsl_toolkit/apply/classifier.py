@@ -9,13 +9,12 @@ import numpy as np
 from PIL import Image
 
 from damsl_registry import UserError
-from damsl_registry.augmentation import Augmentation
-from damsl_toolkit.apply.fitted import number_classes
-from damsl_toolkit.apply.inputs import distinct, find_images
+from damsl_toolkit.apply.inputs import find_images
+from damsl_toolkit.apply.labelled import Examples
 from damsl_toolkit.apply.model import Model
 from damsl_toolkit.data.datasets import open_data
 from damsl_toolkit.data.pictures import Picture
-from damsl_toolkit.recipes.resolving import Changes, RecipeName, resolve_one
+from damsl_toolkit.recipes.resolving import Changes, RecipeName
 from damsl_toolkit.workspace import Workspace
 
 FileName = str | os.PathLike[str]
@@ -46,23 +45,11 @@ class FewShotClassifier:
 
     def fit(self, images: Any, labels: Sequence[Any] | None = None) -> Self:
         """Without `labels`, `images` is class folders, a CSV file, or a torch Dataset of pairs."""
-        recipe = resolve_one(self._workspace.registry, self.recipe, self._changes)
-        augmentation = Augmentation()
         if labels is None:
-            data = open_data(self._workspace, images)
-            pictures = data.pictures()
-            labels, augmentation = data.dataset.labels, data.dataset.augmentation
+            examples = Examples.from_data(open_data(self._workspace, images))
         else:
-            pictures = _pictures(images)
-        names = np.asarray(labels)
-        if names.shape != (len(pictures),):
-            raise UserError(f"{len(pictures)} images need as many labels, not {names.shape}.")
-        kept = distinct(pictures, names.tolist())
-        classes, numbers = number_classes(names[kept])
-        pictures = [pictures[index] for index in kept]
-        self._model = Model.fit(
-            self._workspace, recipe, pictures, classes.tolist(), numbers, augmentation
-        )
+            examples = Examples.of(_pictures(images), labels)
+        self._model = Model.fit(self._workspace, self.recipe, self._changes, examples)
         return self
 
     @property

@@ -1,10 +1,11 @@
 """Estimates a fitted model's accuracy from its own labelled images."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from damsl_toolkit.apply.labelled import Examples
 from damsl_toolkit.apply.model import Model
 from damsl_toolkit.progress import progress_bar
 
@@ -38,19 +39,18 @@ class CrossValidation:
 
 
 def cross_validate(
-    fit: Callable[[np.ndarray], Model],
-    answer: Callable[[Model, np.ndarray], np.ndarray],
-    labels: np.ndarray,
-    groups: Sequence[object],
+    fit: Callable[[Examples], Model], examples: Examples, groups: np.ndarray
 ) -> CrossValidation:
-    """`fit` and `answer` take positions. A fold never takes the last images of a class."""
+    """Each image is answered on its own. A fold never takes the last images of a class."""
+    labels = examples.labels.numpy()
     probabilities = np.full((len(labels), labels.max() + 1), np.nan)
-    folds = assign_folds(labels, np.unique(np.asarray(groups), return_inverse=True)[1])
+    folds = assign_folds(labels, np.unique(groups, return_inverse=True)[1])
     numbers = np.unique(folds[folds >= 0])
     with progress_bar("Cross-validation", len(numbers), shown=True) as advance:
         for fold in numbers:
             held = np.flatnonzero(folds == fold)
-            probabilities[held] = answer(fit(np.flatnonzero(folds != fold)), held)
+            model = fit(examples.only(np.flatnonzero(folds != fold)))
+            probabilities[held] = model.probabilities(examples.only(held).pictures, inductive=True)
             advance(1)
     return CrossValidation(labels, probabilities)
 

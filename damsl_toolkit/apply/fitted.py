@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from damsl_registry import UserError
 from damsl_registry.contracts import Head, ScoredTask, Scores
 from damsl_toolkit.pipeline.heads import build_head, predict
 from damsl_toolkit.pipeline.scoring import even_chunks
@@ -79,12 +77,3 @@ def in_chunks(
     for chunk in even_chunks(len(order), MOST_AT_ONCE, *limits) if order else ():
         yield [order[position] for position in chunk.tolist()]
         advance(len(chunk))
-
-
-def number_classes(labels: Sequence[object] | np.ndarray) -> tuple[np.ndarray, Tensor]:
-    """The sorted classes, and each label's position among them."""
-    classes, numbers = np.unique(np.asarray(labels), return_inverse=True)
-    if len(classes) < 2:
-        found = f"only 1 class, '{classes[0]}'" if len(classes) else "no labels"
-        raise UserError(f"There is {found}. Give labelled examples of at least two classes.")
-    return classes, torch.from_numpy(numbers).long()

@@ -1,4 +1,4 @@
-"""The images that a user names for `fit` and `predict`."""
+"""The images that a user names for `predict`."""
 
 import glob
 import os
@@ -7,7 +7,6 @@ from pathlib import Path
 
 from damsl_registry import UserError
 from damsl_registry.files import SUFFIXES, image_files, is_clutter
-from damsl_toolkit.data.pictures import Picture
 
 
 def find_images(arguments: Sequence[str]) -> list[str]:
@@ -43,16 +42,3 @@ def _is_junk(path: str) -> bool:
         or name.lower() in {"thumbs.db", "desktop.ini"}
         or "__MACOSX" in Path(path).parts
     )
-
-
-def distinct(pictures: Sequence[Picture], labels: Sequence[object]) -> list[int]:
-    """The positions of the first copy of each image. Copies must agree in their label."""
-    first: dict[str, int] = {}
-    for index, picture in enumerate(pictures):
-        other = first.setdefault(picture.digest, index)
-        if labels[other] != labels[index]:
-            raise UserError(
-                f"The same image has two labels: {pictures[other].place} is '{labels[other]}' and "
-                f"{picture.place} is '{labels[index]}'. Remove one of them."
-            )
-    return list(first.values())

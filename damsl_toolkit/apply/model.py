@@ -8,20 +8,22 @@ import numpy as np
 from torch import Tensor, nn
 
 from damsl_registry import UserError
-from damsl_registry.augmentation import Augmentation
 from damsl_registry.contracts import FineTuner, Scores
 from damsl_toolkit.apply.fitted import FittedHead, in_chunks
+from damsl_toolkit.apply.labelled import Examples
 from damsl_toolkit.data.episodes import Shape
 from damsl_toolkit.data.pictures import Picture, UnreadableImage
 from damsl_toolkit.evaluation.arms import Arm
 from damsl_toolkit.formats import read_tensors, write_tensors
 from damsl_toolkit.identity import digest_tensors
+from damsl_toolkit.pipeline.advice import advising_to_train
 from damsl_toolkit.pipeline.backbones import build_backbone
 from damsl_toolkit.pipeline.images import PictureSet, load_square
 from damsl_toolkit.pipeline.scoring import pack_scores, score_queries, unpack_scores
 from damsl_toolkit.processor import computing
 from damsl_toolkit.recipes.checking import check_recipe
 from damsl_toolkit.recipes.model import Recipe
+from damsl_toolkit.recipes.resolving import Changes, RecipeName, resolve_one
 from damsl_toolkit.workspace import Workspace
 
 
@@ -37,23 +39,20 @@ class Model:
     @classmethod
     @computing()
     def fit(
-        cls,
-        workspace: Workspace,
-        recipe: Recipe,
-        pictures: Sequence[Picture],
-        classes: list[object],
-        labels: Tensor,
-        augmentation: Augmentation,
+        cls, workspace: Workspace, name: RecipeName, changes: Changes, examples: Examples
     ) -> "Model":
         """Nothing of the user's images goes to the store."""
-        shape = Shape(len(classes), int(labels.bincount().median()))
-        arm = Arm.plan(workspace, recipe, shape, augmentation)
-        order = sorted(range(len(pictures)), key=lambda index: pictures[index].digest)
-        pictures, labels = [pictures[index] for index in order], labels[order]
+        recipe = resolve_one(workspace.registry, name, changes)
+        shape = Shape(len(examples.classes), int(examples.labels.bincount().median()))
+        with advising_to_train(workspace, name, changes, shape):
+            arm = Arm.plan(workspace, recipe, shape, examples.augmentation)
+        ordered = examples.only(np.argsort([picture.digest for picture in examples.pictures]))
+        pictures, labels = ordered.pictures, ordered.labels
         fits = [replace(e, stored=False).fit(workspace, pictures, labels, 0) for e in arm.encoders]
         finetuners, support = map(list, zip(*fits, strict=True))
         fitted = FittedHead.build(workspace, recipe.head, support, labels, arm.weights.file)
-        return cls(arm.recipe, classes, finetuners, fitted, [e.backbone_key for e in arm.encoders])
+        keys = [encoder.backbone_key for encoder in arm.encoders]
+        return cls(arm.recipe, examples.classes, finetuners, fitted, keys)
 
     @computing()
     def probabilities(

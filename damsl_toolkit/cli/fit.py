@@ -1,4 +1,4 @@
-from pathlib import Path
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -32,44 +32,29 @@ def fit(
     import numpy as np
 
     from damsl_toolkit.apply.cross_validation import cross_validate
-    from damsl_toolkit.apply.fitted import number_classes
-    from damsl_toolkit.apply.inputs import distinct
+    from damsl_toolkit.apply.labelled import Examples
     from damsl_toolkit.apply.model import Model
     from damsl_toolkit.data.datasets import open_data
     from damsl_toolkit.output import check_output
-    from damsl_toolkit.recipes.resolving import Changes, resolve_one
+    from damsl_toolkit.recipes.resolving import Changes
     from damsl_toolkit.workspace import Workspace
 
     workspace = Workspace.open(plugins or (), device)
-    checked = resolve_one(
-        workspace.registry, recipe, Changes(scale, o.parse_sets(sets), source=source)
+    fit_to = partial(
+        Model.fit, workspace, recipe, Changes(scale, o.parse_sets(sets), source=source)
     )
     data = open_data(workspace, labelled)
-    dataset, pictures = data.dataset, data.pictures()
-    check_output(output, Path(labelled), Path(recipe), *(picture.place for picture in pictures))
-    kept = distinct(pictures, dataset.labels)
-    pictures = [pictures[index] for index in kept]
-    classes, labels = number_classes([dataset.labels[index] for index in kept])
-
-    def fit_to(chosen: np.ndarray) -> Model:
-        own = [pictures[index] for index in chosen]
-        return Model.fit(
-            workspace, checked, own, classes.tolist(), labels[chosen], dataset.augmentation
-        )
-
-    def answer(model: Model, chosen: np.ndarray) -> np.ndarray:
-        return model.probabilities([pictures[index] for index in chosen], inductive=True)
-
-    model = fit_to(np.arange(len(pictures)))
+    dataset, examples = data.dataset, Examples.from_data(data)
+    check_output(output, labelled, recipe, *(picture.place for picture in data.pictures()))
+    model, kept = fit_to(examples), examples.origins
     if validate:
-        groups = [dataset.groups[index] for index in kept] if dataset.groups else kept
-        found = cross_validate(fit_to, answer, labels.numpy(), groups)
-        _report(found, classes.tolist(), [dataset.ids[index] for index in kept])
+        groups = np.asarray(dataset.groups)[kept] if dataset.groups else kept
+        found = cross_validate(fit_to, examples, groups)
+        _report(found, examples.classes, [dataset.ids[index] for index in kept])
     model.save(output)
     copies = f" ({len(data) - len(kept)} exact copies were left out)" * (len(kept) < len(data))
-    print(
-        f"Wrote {output}: {checked.name} on {len(kept)} images of {len(classes)} classes{copies}."
-    )
+    counts = f"{len(kept)} images of {len(model.classes)} classes"
+    print(f"Wrote {output}: {model.recipe.name} on {counts}{copies}.")
 
 
 def _report(found: "CrossValidation", classes: list[str], ids: list[str]) -> None:

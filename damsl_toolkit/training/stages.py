@@ -66,7 +66,7 @@ class Stages:
             raise UserError(f"'{finder.recipe.name}' needs images to train on: add --source DATA.")
         if finder.source not in self._sources:
             data = open_data(self.workspace, finder.source)
-            contents = [data.picture(index).digest for index in range(len(data))]
+            contents = [data.digest(index) for index in range(len(data))]
             self._sources[finder.source] = data, digest(data.fingerprint, contents)
         return self._sources[finder.source]
 

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from damsl_registry import UserError
 from damsl_registry.errors import some
 from damsl_toolkit.apply.boosting import Boosting
-from damsl_toolkit.apply.fitted import number_classes
+from damsl_toolkit.apply.labelled import number_classes
 from damsl_toolkit.apply.score_file import LARGEST
 
 

@@ -1,0 +1,69 @@
+"""A user's labelled examples, with their classes numbered."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from damsl_registry import UserError
+from damsl_registry.augmentation import Augmentation
+from damsl_toolkit.data.datasets import LabelledData
+from damsl_toolkit.data.pictures import Picture
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Distinct images, to fit a model to."""
+
+    pictures: list[Picture]
+    labels: Tensor
+    """Positions in `classes`."""
+    classes: list[Any]
+    origins: np.ndarray
+    """Each image's position among those that were given, copies included."""
+    augmentation: Augmentation
+
+    @classmethod
+    def of(
+        cls, pictures: Sequence[Picture], labels: Any, augmentation: Augmentation | None = None
+    ) -> "Examples":
+        names = np.asarray(labels)
+        if names.shape != (len(pictures),):
+            raise UserError(f"{len(pictures)} images need as many labels, not {names.shape}.")
+        kept = _distinct(pictures, names.tolist())
+        classes, numbers = number_classes(names[kept])
+        own = [pictures[index] for index in kept]
+        return cls(own, numbers, classes.tolist(), np.array(kept), augmentation or Augmentation())
+
+    @classmethod
+    def from_data(cls, data: LabelledData) -> "Examples":
+        return cls.of(data.pictures(), data.dataset.labels, data.dataset.augmentation)
+
+    def only(self, chosen: np.ndarray) -> "Examples":
+        own = [self.pictures[index] for index in chosen]
+        return replace(self, pictures=own, labels=self.labels[chosen], origins=self.origins[chosen])
+
+
+def number_classes(labels: Sequence[object] | np.ndarray) -> tuple[np.ndarray, Tensor]:
+    """The sorted classes, and each label's position among them."""
+    classes, numbers = np.unique(np.asarray(labels), return_inverse=True)
+    if len(classes) < 2:
+        found = f"only 1 class, '{classes[0]}'" if len(classes) else "no labels"
+        raise UserError(f"There is {found}. Give labelled examples of at least two classes.")
+    return classes, torch.from_numpy(numbers).long()
+
+
+def _distinct(pictures: Sequence[Picture], labels: Sequence[object]) -> list[int]:
+    """The positions of the first copy of each image. Copies must agree in their label."""
+    first: dict[str, int] = {}
+    for index, picture in enumerate(pictures):
+        other = first.setdefault(picture.digest, index)
+        if labels[other] != labels[index]:
+            raise UserError(
+                f"The same image has two labels: {pictures[other].place} is '{labels[other]}' and "
+                f"{picture.place} is '{labels[index]}'. Remove one of them."
+            )
+    return list(first.values())
