@@ -61,7 +61,7 @@ def quick() -> None:
 
 
 def demo() -> None:
-    row("`demo`", [*CLI, "demo"])
+    row("`demo`, 12 episodes", [*CLI, "demo"])
 
 
 def episodes() -> None:
@@ -70,6 +70,7 @@ def episodes() -> None:
         [*CLI, "evaluate", "fast", "--data", skin, "--episodes", n, "--out", n] for n in counts
     ]
     row("`evaluate fast` on isic2018, 60 episodes", *evaluate)
+    measure(evaluate[0], Path("home").absolute())
     row(
         "`evaluate()`, the same",
         *(python(f"damsl_toolkit.evaluate('fast', {skin!r}, episodes={n})") for n in counts),
@@ -79,8 +80,9 @@ def episodes() -> None:
         "`audit fast`, 10 episodes",
         *([*CLI, "audit", "fast", "--data", skin, "--episodes", n] for n in (10, 100)),
     )
-    measure(evaluate[0], Path("home").absolute())
     row("`store`", [*CLI, "store"], home="home")
+    one = [*CLI, "evaluate", "damsl-pretrained", "--data", data("eurosat"), "--episodes", 1]
+    row("one episode of `damsl-pretrained`, 5 shots", *([*one, "--shots", n] for n in (5, 50)))
 
 
 def training() -> None:
@@ -92,7 +94,7 @@ def training() -> None:
     )
     row(
         "`train()`, the same",
-        python(f"damsl_toolkit.train('trans-ft', {folders[0]!r}, scale='cpu')"),
+        *(python(f"damsl_toolkit.train('trans-ft', {f!r}, scale='cpu')") for f in folders),
     )
 
 
@@ -107,7 +109,7 @@ def own_images() -> None:
         "`predict`, 1,000 images",
         *([*CLI, "predict", "labelled.damsl", f, "-o", "out.csv"] for f in folders),
     )
-    row("`FewShotClassifier`, fit 25 and predict 1,000", python(FIT.format(folders[0])))
+    row("`FewShotClassifier`, fit 25, predict 1,000", *(python(FIT.format(f)) for f in folders))
 
 
 def scores() -> None:
