@@ -1,6 +1,6 @@
 """The gradient descent that `linear`, `full` and `last-block` share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import ceil
 
 import torch
@@ -28,13 +28,20 @@ def descend(
     views: Tensor,
     labels: Tensor,
     encode: Callable[[Tensor], Tensor] = lambda features: features,
-    encoder_group: dict[str, object] | None = None,
+    weights: Sequence[Tensor] = (),
+    lr: float = 0.0,
     fused: bool = True,
 ) -> None:
-    """Train on `views`: the clean support set, then each augmented copy of it."""
-    head = {"params": classifier.parameters(), "lr": options.classifier_lr}
-    groups = [head | {"weight_decay": options.classifier_decay}]
-    groups += [encoder_group] if encoder_group else []
+    """Train on `views`: the clean support set, then each augmented copy of it.
+
+    `weights` are those of `encode`, and are tuned at the rate `lr`.
+    """
+    tuned = [*classifier.parameters(), *weights]
+    # The optimizer gets each weight in its memory's order, or it would copy channels-last ones.
+    orders = [weight.dim_order() for weight in tuned]
+    plain = [weight.detach().permute(order) for weight, order in zip(tuned, orders, strict=True)]
+    head = {"params": plain[:2], "lr": options.classifier_lr}
+    groups = [head | {"weight_decay": options.classifier_decay}, {"params": plain[2:], "lr": lr}]
     optimizer: optim.Optimizer
     if options.optimizer == "adam":
         optimizer = optim.Adam(groups, fused=fused or None)
@@ -49,5 +56,8 @@ def descend(
         for batch in epoch[torch.randperm(len(epoch))].tensor_split(n_batch):
             logits = classifier(encode(views[batch]))
             nn.functional.cross_entropy(logits, labels[batch % n_support]).backward()
+            for weight, order, alias in zip(tuned, orders, plain, strict=True):
+                if weight.grad is not None:
+                    alias.grad, weight.grad = weight.grad.permute(order), None
             optimizer.step()
             optimizer.zero_grad()

@@ -51,10 +51,8 @@ class Full(FineTuner):
             self._use_batch_statistics(True)
             if options.init == "prototypes":
                 start_at_prototypes(self.classifier, self._tails(views[:n_support]), support_labels)
-        group = {"params": [p.requires_grad_() for p in self.trainable()], "lr": options.lr}
-        descend(
-            options, self.classifier, views, support_labels, self.tail, group, options.optimized
-        )
+        tuning = self.tail, [p.requires_grad_() for p in self.trainable()], options.lr
+        descend(options, self.classifier, views, support_labels, *tuning, options.optimized)
         with torch.no_grad():
             if options.batch_norm != "batch":
                 self._estimate_statistics(map(self.tail, _chunks(views[:n_support])))

@@ -42,9 +42,9 @@ class Backbone(nn.Module):
 
     def normalise(self, pixels: Tensor) -> Tensor:
         """Turn uint8 images [n, 3, size, size] into the network's input, on its device."""
-        mean, std = torch.tensor([self.view.mean, self.view.std], device=self.device)[
-            ..., None, None
-        ]
+        colours = torch.tensor([self.view.mean, self.view.std], device=self.device)
+        # Whole rows of pixels: torch is ten times slower when it repeats just three numbers.
+        mean, std = colours[:, None, None].repeat(1, 1, pixels.shape[-1], 1).movedim(-1, 1)
         return pixels.to(self.device).float().div_(255).sub_(mean).div_(std)
 
     def autocast(self) -> torch.autocast:
