@@ -1,6 +1,5 @@
 """What the toolkit's own processes do first, before they import torch."""
 
-import atexit
 import gc
 import os
 import threading
@@ -8,9 +7,11 @@ import time
 
 
 def spare_the_collector() -> None:
-    """Torch makes a million objects on import. Scanning them costs seconds, then and at exit."""
+    """Torch makes a million objects on import. Scanning them often costs seconds.
+
+    `gc.freeze` would speed the exit too, but then triton reports its objects as leaks.
+    """
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
 
 
 def start_helper(parent: int) -> None:
