@@ -40,7 +40,7 @@ class Stages:
             self._add_encoder(finder, encoder.backbone, encoder.pretraining)
         for count in shots if recipe.head.traits.trainable and not recipe.head.weights else ():
             bank_samplers(recipe, self._source(finder)[0], ways, count)  # Fails before any work.
-            title = f"{recipe.head.name} of {recipe.name}, {ways}-way {count}-shot, {protocol}"
+            title = f"{recipe.name}'s head {recipe.head.name}, {ways}-way {count}-shot, {protocol}"
             work = partial(self._train_head, finder, ways, count, protocol)
             self.planned.setdefault(finder.head_path(ways, count, protocol), (title, finder, work))
 
@@ -76,7 +76,7 @@ class Stages:
         if stage:
             self._source(finder)
             self._add_encoder(finder, backbone, stage.after)
-            title = f"{backbone.name} by {stage.pretrainer.name} for {finder.recipe.name}"
+            title = f"{finder.recipe.name}'s backbone {backbone.name}, {stage.pretrainer.name}"
             work = partial(self._train_encoder, finder, backbone, stage)
             self.planned.setdefault(finder.encoder_path(backbone, stage), (title, finder, work))
 
