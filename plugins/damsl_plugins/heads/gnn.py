@@ -1,7 +1,7 @@
 """Cai, Cai and Shen 2021, "DAMSL: Domain Agnostic Meta Score-based Learning", section 3.2."""
 
-import warnings
 from itertools import pairwise
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,8 @@ from damsl_plugins.heads import GnnOptions
 from damsl_plugins.heads.columns import normalised_scores, standardised
 from damsl_registry.contracts import Head, Layout, ScoredTask
 
-with warnings.catch_warnings(action="ignore"):  # It warns of its own use of torch.jit.
+# Its import compiles two unrelated classes with `torch.jit.script`, which torch 2.16 has dropped.
+with patch.object(torch.jit, "script", lambda target: target, create=True):
     from torch_geometric.nn.dense import DenseGraphConv
 
 SCORE_WIDTH = 32
