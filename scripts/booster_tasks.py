@@ -1,6 +1,8 @@
 """The tasks that the booster is trained on. Many are hard on purpose, so that it learns when
 to leave scores alone: classes that do not cluster, useless sources, and lopsided query sets."""
 
+from functools import cache
+
 import numpy as np
 import torch
 from gaussians import curved_logits, linear_logits, tabular_features
@@ -14,23 +16,40 @@ from damsl_registry.contracts import ScoredTask
 RESNET, DINO = [0, 1, 2, 3], [4, 5, 6, 7, 8]
 # These tables give each entry's share of the tasks in each phase of training.
 POOLS = {
-    "source": (60, 60, 60, 28),
-    "textures": (40, 40, 40, 17),
-    "close-ups": (0, 0, 0, 20),
-    "backgrounds": (0, 0, 0, 12),
-    "lookalikes": (0, 0, 0, 23),
+    "source": (60, 60, 60, 28, 36),
+    "textures": (40, 40, 40, 17, 15),
+    "close-ups": (0, 0, 0, 20, 18),
+    "backgrounds": (0, 0, 0, 12, 10),
+    "lookalikes": (0, 0, 0, 23, 21),
 }
 FAMILIES = {
-    "plain": (52, 43, 45, 66),  # A class is a class of the pool.
-    "faint": (18, 8, 7, 5),  # Each image is blended with one that has nothing to do with its label.
-    "mixed": (3, 3, 2, 2),  # A class is several classes of the pool.
-    "loose": (8, 8, 7, 5),  # Some images come from other classes, or from clusters of no class.
-    "shift": (19, 8, 15, 8),  # All classes share one pool, and differ by a small step.
-    "tilt": (0, 30, 24, 14),  # Classes are overlapping regions of one narrow pool.
+    "plain": (52, 43, 45, 66, 66),  # A class is a class of the pool.
+    "faint": (
+        18,
+        8,
+        7,
+        5,
+        5,
+    ),  # Each image is blended with one that has nothing to do with its label.
+    "mixed": (3, 3, 2, 2, 2),  # A class is several classes of the pool.
+    "loose": (8, 8, 7, 5, 5),  # Some images come from other classes, or from clusters of no class.
+    "shift": (19, 8, 15, 8, 8),  # All classes share one pool, and differ by a small step.
+    "tilt": (0, 30, 24, 14, 14),  # Classes are overlapping regions of one narrow pool.
 }
-MODELS = {"ridge": (55, 55, 55, 40), "linear": (45, 45, 45, 25), "curved": (0, 0, 0, 35)}
-FAULTY = (0.5, 0.5, 0.5, 0.35)
+MODELS = {
+    "ridge": (55, 55, 55, 40, 40),
+    "linear": (45, 45, 45, 25, 25),
+    "curved": (0, 0, 0, 35, 35),
+}
+FAULTY = (0.5, 0.5, 0.5, 0.35, 0.35)
+TWINS_FROM = 4
+"""From this phase on, classes 0 and 1 may be twins, and may be the only ones among the queries."""
 MOST_TASKS, CELLS_IN_A_BATCH = 16, 4500
+
+
+@cache
+def class_centres(features: Tensor) -> Tensor:
+    return features.mean(1)
 
 
 class Tasks:
@@ -90,6 +109,8 @@ class Tasks:
         return ways, np.repeat(np.arange(ways), counts), n_query or min(15 * ways, 300)
 
     def query_labels(self, ways: int, count: int) -> np.ndarray:
+        if self.phase >= TWINS_FROM and self.random.random() < 0.2:
+            return (self.random.random(count) < self.random.beta(5, 5)).astype(int)
         concentration = self.pick(
             {"even": 33, 2.0: 31, 20.0: 5, 0.5: 11, "one": 20 if count < 75 else 9}
         )
@@ -129,12 +150,17 @@ class Tasks:
         some = sorted(random.choice(9, random.integers(1, 3 if few else 7), replace=False))
         sets = [RESNET, RESNET + DINO, DINO, some]
         sliced, depths = random.random() < 0.3, []
+        moves = self.moves(labels, rows // n_image, n_class, families)
         for depth in some if few else sets[self.pick({0: 3, 1: 3, 2: 1, 3: 3})]:
-            table = pool[depth].flatten(0, 1)
+            table, centres = pool[depth].flatten(0, 1), class_centres(pool[depth])
             if sliced:
                 width = max(int(table.shape[1] * random.uniform(0.1, 1)), 16)
-                table = table.narrow(1, random.integers(table.shape[1] - width + 1), width)
+                start = random.integers(table.shape[1] - width + 1)
+                table, centres = table.narrow(1, start, width), centres.narrow(1, start, width)
             own = table[torch.from_numpy(rows)]
+            if moves.any():
+                own += moves @ centres
+                own = own.clamp_min_(0) if depth in RESNET else own
             if any(blended):
                 own.lerp_(table[torch.from_numpy(strays)], fading[:, None, None])
             if shifted.any():
@@ -145,6 +171,23 @@ class Tasks:
             # Some noise, so that an image drawn twice is not its own perfect neighbour.
             depths.append(own * (1 + 0.1 * torch.randn(own.shape[1:])))
         return depths
+
+    def moves(
+        self, labels: np.ndarray, classes: np.ndarray, n_class: int, families: list[str]
+    ) -> Tensor:
+        """[batch, rows, n_class]: how much of each of the pool's class centres an image gains.
+
+        Some tasks' classes move apart, and in some class 1 moves close to class 0.
+        """
+        random, moves = self.random, np.zeros((*labels.shape, n_class), np.float32)
+        for number in np.flatnonzero((np.array(families) == "plain") & (self.phase >= TWINS_FROM)):
+            own, member = labels[number], np.eye(n_class)[classes[number]]
+            apart = random.uniform(0, 1) * (random.random() < 0.2)
+            moves[number] = apart * (member - 1 / n_class)
+            if random.random() < (0.85 if own[-8:].max() < 2 else 0.2):
+                towards = member[own == 0][0] - member[own == 1][0]
+                moves[number, own == 1] += random.uniform(0.2, 0.7) * (1 + apart) * towards
+        return torch.from_numpy(moves)
 
     def images(
         self, labels: np.ndarray, ways: int, n_class: int, n_image: int, family: str

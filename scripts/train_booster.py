@@ -21,8 +21,8 @@ from damsl_toolkit.training.checkpoints import Run
 from damsl_toolkit.workspace import Workspace
 
 STEPS_IN_AN_EPOCH = 250
-PHASES = [(64, 3e-3), (30, 1.5e-3), (18, 1e-3), (120, 2e-3)]
-"""Epochs and peak rate. `booster_tasks` says what each phase draws; the last two are anchored."""
+PHASES = [(64, 3e-3), (30, 1.5e-3), (18, 1e-3), (120, 2e-3), (40, 1e-3)]
+"""Epochs and peak rate. `booster_tasks` says what each phase draws; the last three are anchored."""
 REGRET, ANCHOR = 1.0, 0.5
 
 

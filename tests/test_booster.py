@@ -11,6 +11,7 @@ from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from damsl_plugins.finetuners.ridge import apply_ridge, can_leave_out, fit_ridge
 from damsl_plugins.heads import BoosterOptions
 from damsl_plugins.heads.booster.head import Booster
 from damsl_registry.conformance.toys import scored_task, toy_labels
@@ -221,3 +222,39 @@ def test_boost_refuses_by_row_and_column(old, new, message, cli):
     ran = cli("boost", "in.csv", "-o", "out.csv")
     assert (ran.code, Path("out.csv").read_text()) == (2, "earlier")
     assert message in ran.err
+
+
+def twins_task(ways, shots, queries, noise):
+    """Ridge on Gaussian classes, of which the first two are much alike."""
+    support = torch.arange(ways).repeat(shots)
+    centres = torch.randn(6, ways, 128)
+    centres[:, 1] = 0.8 * centres[:, 0] + 0.6 * centres[:, 1]
+    known, unknown = (
+        centres[:, labels] + noise * torch.randn(6, len(labels), 128)
+        for labels in (support, queries)
+    )
+    centre, weight, scores = fit_ridge(known[:, :, None], support, ways, 0.3)
+    return ScoredTask(
+        scores[:, :, None],
+        support.expand(6, -1),
+        can_leave_out(support)[None, :, None].expand(6, -1, 1),
+        apply_ridge(unknown, centre, weight)[:, :, None],
+        (known,),
+        (unknown,),
+    )
+
+
+@pytest.mark.parametrize(("ways", "shots", "noise"), [(30, 1, 1.0), (30, 3, 1.5), (60, 3, 1.5)])
+def test_no_class_swallows_the_queries_of_an_easy_task(ways, shots, noise):
+    torch.manual_seed(0)
+    truth = torch.arange(150) % ways
+    hits = boost(twins_task(ways, shots, truth, noise)).argmax(2) == truth
+    assert hits.float().mean(1).min() > 0.9
+
+
+def test_two_alike_classes_stay_apart_when_they_are_the_only_queries():
+    torch.manual_seed(0)
+    truth = torch.arange(75) % 2
+    task = twins_task(5, 3, truth, 1.0)
+    plain = task.query_scores[:, :, 0].argmax(2)
+    assert (boost(task).argmax(2) == truth).sum() >= (plain == truth).sum()

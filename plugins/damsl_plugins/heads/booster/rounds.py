@@ -10,6 +10,9 @@ STATE = 24
 HIDDEN = 40
 N_MIXED = N_EVIDENCE + 3
 N_INPUT = N_MIXED + 5
+MOST_EVENING = 1.0
+"""Limits a round's push towards even classes, in logits. On very easy tasks it would
+otherwise overshoot, until one class took every query."""
 
 
 class Round(nn.Module):
@@ -64,7 +67,10 @@ class Round(nn.Module):
         ).split([CONTEXT, N_MIXED, 1], -1)
         correction, sureness = self.out(state).unbind(-1)
         correction = correction + (mixed.flatten(1, 2) @ weights[..., None]).view_as(correction)
-        logits = first.logits + 2 * gate.sigmoid()[..., None] * correction
+        step = 2 * gate.sigmoid()[..., None]
+        evening = step * weights[:, None, -1:].clamp(max=0) * share.log()
+        excess = evening - evening.clamp(-MOST_EVENING, MOST_EVENING)
+        logits = first.logits + step * correction - excess
         confidence = ((guesses * sureness).sum(-1, keepdim=True) + 1).sigmoid()
         return logits, confidence, state, context + change
 
