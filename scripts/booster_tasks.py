@@ -30,7 +30,7 @@ FAMILIES = {
         7,
         5,
         5,
-    ),  # Each image is blended with one that has nothing to do with its label.
+    ),  # Each image is blended with one that is unrelated to its label.
     "mixed": (3, 3, 2, 2, 2),  # A class is several classes of the pool.
     "loose": (8, 8, 7, 5, 5),  # Some images come from other classes, or from clusters of no class.
     "shift": (19, 8, 15, 8, 8),  # All classes share one pool, and differ by a small step.
