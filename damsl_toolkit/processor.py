@@ -13,15 +13,17 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 @contextmanager
 def computing(threads: int | None = None) -> Iterator[None]:
-    """Use this many threads, and round denormal numbers, which are very slow, to zero."""
+    """Use this many threads and repeatable convolutions, and round slow denormals to zero."""
     _keep_freed_memory()
-    before = torch.get_num_threads()
+    before, repeatable = torch.get_num_threads(), torch.backends.cudnn.deterministic
     torch.set_num_threads(threads or before)
+    torch.backends.cudnn.deterministic = True
     torch.set_flush_denormal(True)
     try:
         yield
     finally:
         torch.set_num_threads(before)
+        torch.backends.cudnn.deterministic = repeatable
         torch.set_flush_denormal(False)
 
 

@@ -16,14 +16,19 @@ LUMA = (0.299, 0.587, 0.114)
 
 
 def augment(
-    images: Sequence[Tensor], digests: Sequence[str], copy: int, how: Augmentation, size: int
+    images: Sequence[Tensor],
+    digests: Sequence[str],
+    copy: int,
+    how: Augmentation,
+    size: int,
+    device: torch.device | str = "cpu",
 ) -> Tensor:
     """Crop, flip and jitter square uint8 images [side, side, 3] into [n, size, size, 3]."""
     draws = np.stack([np.random.default_rng([int(d, 16), copy]).random(9) for d in digests])
     crops = [_crop(image, draw, how, size) for image, draw in zip(images, draws, strict=True)]
     strengths = np.array([how.brightness, how.contrast, how.colour])
     factors = torch.from_numpy(1 + strengths * (2 * draws[:, 6:] - 1)).float()
-    return _jitter(torch.stack(crops), *factors.T)
+    return _jitter(torch.stack(crops).to(device), *factors.to(device).T)
 
 
 def _crop(image: Tensor, draw: np.ndarray, how: Augmentation, size: int) -> Tensor:
@@ -44,8 +49,8 @@ def _crop(image: Tensor, draw: np.ndarray, how: Augmentation, size: int) -> Tens
 def _jitter(images: Tensor, brightness: Tensor, contrast: Tensor, colour: Tensor) -> Tensor:
     """The three changes are linear in a pixel, so they make one affine map per image."""
     pixels = images.flatten(1, 2).float()
-    luma = torch.tensor(LUMA)
-    matrix = torch.lerp(luma[:, None].expand(3, 3), torch.eye(3), colour[:, None, None])
+    luma, identity = pixels.new_tensor(LUMA), torch.eye(3, device=pixels.device)
+    matrix = torch.lerp(luma[:, None].expand(3, 3), identity, colour[:, None, None])
     matrix *= (brightness * contrast)[:, None, None]
     shift = brightness * (1 - contrast) * (pixels @ luma).mean(1) + 0.5
     return shift[:, None, None].baddbmm(pixels, matrix).clamp_(0, 255).byte().view_as(images)

@@ -41,14 +41,21 @@ def load_square(workspace: Workspace, view: View, picture: Picture, keep: bool =
 
 
 def cut_pixels(
-    squares: Sequence[Tensor], pictures: Sequence[Picture], copy: int, how: Augmentation, size: int
+    workspace: Workspace,
+    view: View,
+    pictures: Sequence[Picture],
+    copy: int,
+    how: Augmentation,
+    keep: bool = True,
 ) -> Tensor:
-    """uint8 [n, 3, size, size], laid out channels-last."""
+    """uint8 [n, 3, size, size] on the workspace's device, laid out channels-last."""
+    squares = [load_square(workspace, view, picture, keep) for picture in pictures]
+    size, device = view.size, workspace.device
     if copy:
-        pixels = augment(squares, [picture.digest for picture in pictures], copy, how, size)
+        pixels = augment(squares, [picture.digest for picture in pictures], copy, how, size, device)
     else:
         centre = slice(margin := (len(squares[0]) - size) // 2, margin + size)
-        pixels = torch.stack([square[centre, centre] for square in squares])
+        pixels = torch.stack([square[centre, centre] for square in squares]).to(device)
     return pixels.permute(0, 3, 1, 2)
 
 
@@ -99,8 +106,7 @@ class PictureSet(Images):
 
     def _pixels(self, pictures: Sequence[Picture], copy: int, keep: bool = True) -> Tensor:
         view, number = self._backbone.view, self._copies.first + copy
-        squares = [load_square(self._workspace, view, picture, keep) for picture in pictures]
-        return cut_pixels(squares, pictures, number, self._copies.how, view.size)
+        return cut_pixels(self._workspace, view, pictures, number, self._copies.how, keep)
 
     def _recall(self, key: str) -> Tensor | None:
         memo = self._workspace.memo

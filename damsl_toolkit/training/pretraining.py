@@ -13,7 +13,7 @@ from damsl_toolkit.data.augmenting import SOURCE_TRAINING
 from damsl_toolkit.data.datasets import LabelledData
 from damsl_toolkit.data.episodes import Sampler, Shape
 from damsl_toolkit.data.pictures import Picture
-from damsl_toolkit.pipeline.images import Copies, PictureSet, cut_pixels, load_square
+from damsl_toolkit.pipeline.images import Copies, PictureSet, cut_pixels
 from damsl_toolkit.recipes.model import Pretraining
 from damsl_toolkit.training.checkpoints import Run
 
@@ -51,8 +51,7 @@ class _Context:
         for number, batch in enumerate(torch.randperm(len(data)).tensor_split(n_batch)):
             self._within_epoch = number / n_batch
             pictures = [data.picture(index) for index in batch.tolist()]
-            squares = [load_square(self._workspace, backbone.view, picture) for picture in pictures]
-            pixels = cut_pixels(squares, pictures, copy, SOURCE_TRAINING, backbone.view.size)
+            pixels = cut_pixels(self._workspace, backbone.view, pictures, copy, SOURCE_TRAINING)
             labels = torch.from_numpy(data.labels)[batch]
             yield backbone.normalise(pixels), labels.to(backbone.device)
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn, optim
 
 from damsl_plugins.finetuners import LinearOptions
+from damsl_plugins.finetuners.replay import Replayed
 from damsl_plugins.geometry import class_means, unit
 
 INITIAL_SHARPNESS = 5.0
@@ -30,7 +31,7 @@ def descend(
     encode: Callable[[Tensor], Tensor] = lambda features: features,
     weights: Sequence[Tensor] = (),
     lr: float = 0.0,
-    fused: bool = True,
+    optimized: bool = True,
 ) -> None:
     """Train on `views`: the clean support set, then each augmented copy of it.
 
@@ -42,22 +43,28 @@ def descend(
     plain = [weight.detach().permute(order) for weight, order in zip(tuned, orders, strict=True)]
     head = {"params": plain[:2], "lr": options.classifier_lr}
     groups = [head | {"weight_decay": options.classifier_decay}, {"params": plain[2:], "lr": lr}]
+    replayed = optimized and views.is_cuda
     optimizer: optim.Optimizer
     if options.optimizer == "adam":
-        optimizer = optim.Adam(groups, fused=fused or None)
+        optimizer = optim.Adam(groups, fused=optimized or None, capturable=replayed)
     else:
         groups[0] |= {"momentum": 0.9, "dampening": 0.9}
         optimizer = optim.SGD(groups)
     n_support = len(labels)
+
+    def step(batch: Tensor) -> None:
+        logits = classifier(encode(views[batch]))
+        nn.functional.cross_entropy(logits, labels[batch % n_support]).backward()
+        for weight, order, alias in zip(tuned, orders, plain, strict=True):
+            if weight.grad is not None:
+                alias.grad, weight.grad = weight.grad.permute(order), None
+        optimizer.step()
+        optimizer.zero_grad()
+
+    run = Replayed(step) if replayed else step
     again = torch.arange(n_support).repeat(options.clean_copies - 1)
     epoch = torch.cat([again, torch.arange(len(views))])
     n_batch = min(ceil(len(epoch) / options.batch_size), len(epoch) // 2)
     for _ in range(options.epochs):
-        for batch in epoch[torch.randperm(len(epoch))].tensor_split(n_batch):
-            logits = classifier(encode(views[batch]))
-            nn.functional.cross_entropy(logits, labels[batch % n_support]).backward()
-            for weight, order, alias in zip(tuned, orders, plain, strict=True):
-                if weight.grad is not None:
-                    alias.grad, weight.grad = weight.grad.permute(order), None
-            optimizer.step()
-            optimizer.zero_grad()
+        for batch in epoch[torch.randperm(len(epoch))].to(views.device).tensor_split(n_batch):
+            run(batch)

@@ -104,11 +104,14 @@ class Full(FineTuner):
 
     def _estimate_statistics(self, passes: Iterable[Tensor]) -> None:
         """Set the statistics of each layer that `passes` runs to their mean, and fix them."""
-        for norm in self._norms():
+        momenta = {norm: norm.momentum for norm in self._norms()}
+        for norm in momenta:
             norm.momentum = None  # A plain average over the batches counted from here on.
             if norm.num_batches_tracked is not None:
                 norm.num_batches_tracked.zero_()
         deque(passes, maxlen=0)
+        for norm, momentum in momenta.items():
+            norm.momentum = momentum
         self._use_batch_statistics(False)
 
 

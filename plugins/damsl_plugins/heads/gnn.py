@@ -79,12 +79,17 @@ class GraphLayer(nn.Module):
         pairs = torch.triu_indices(n, n, 1, device=nodes.device)
         # Batch norm must see all pairs together in training; later, pieces keep memory flat.
         pieces = [pairs] if self.training else pairs.split(max(PAIRS_AT_ONCE // batch, 1), 1)
-        gaps = ((nodes.index_select(1, i) - nodes.index_select(1, j)).abs() for i, j in pieces)
+        gaps = ((_chosen(nodes, i) - _chosen(nodes, j)).abs() for i, j in pieces)
         edges = torch.cat([self.edge(gap)[..., 0] for gap in gaps], 1)
         logits = nodes.new_full((batch, n, n), -torch.inf)
         logits[:, pairs[0], pairs[1]] = edges
         logits[:, pairs[1], pairs[0]] = edges
         return logits.softmax(-1)
+
+
+def _chosen(nodes: Tensor, index: Tensor) -> Tensor:
+    """`index_select` is faster, but on CUDA its gradient is summed in no fixed order."""
+    return nodes[:, index] if nodes.is_cuda else nodes.index_select(1, index)
 
 
 class TaskNorm(nn.Module):

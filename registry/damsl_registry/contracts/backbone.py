@@ -1,7 +1,7 @@
 """A backbone turns images into features."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import torch
@@ -42,10 +42,9 @@ class Backbone(nn.Module):
 
     def normalise(self, pixels: Tensor) -> Tensor:
         """Turn uint8 images [n, 3, size, size] into the network's input, on its device."""
-        colours = torch.tensor([self.view.mean, self.view.std], device=self.device)
-        # Whole rows of pixels: torch is ten times slower when it repeats just three numbers.
-        mean, std = colours[:, None, None].repeat(1, 1, pixels.shape[-1], 1).movedim(-1, 1)
-        return pixels.to(self.device).float().div_(255).sub_(mean).div_(std)
+        device, colours = self.device, (tuple(self.view.mean), tuple(self.view.std))
+        mean, std = _rows_of(colours, pixels.shape[-1], device)
+        return pixels.to(device).float().div_(255).sub_(mean).div_(std)
 
     def autocast(self) -> torch.autocast:
         reduced = self.precision != torch.float32
@@ -71,3 +70,9 @@ class Backbone(nn.Module):
         output = run(torch.zeros(1, 3, self.view.size, self.view.size, device=self.device))
         self.train(training)
         return output
+
+
+@lru_cache(16)
+def _rows_of(colours: tuple[tuple[float, ...], ...], width: int, device: torch.device) -> Tensor:
+    """Whole rows of pixels: torch is ten times slower when it repeats just three numbers."""
+    return torch.tensor(colours, device=device)[:, None, None].repeat(1, 1, width, 1).movedim(-1, 1)

@@ -20,7 +20,7 @@ class Images(ABC):
 
     @abstractmethod
     def batches(self, copy: int = 0) -> Iterator[Tensor]:
-        """Yield all the images in order, as uint8 [batch, 3, size, size]."""
+        """Yield all the images in order, as uint8 [batch, 3, size, size] on the device in use."""
 
     @abstractmethod
     def features(self, copy: int = 0) -> list[Tensor]:
