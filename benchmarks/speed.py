@@ -30,6 +30,8 @@ from damsl_toolkit.recipes.checking import check_part
 from damsl_toolkit.workspace import Workspace
 
 CORES = min(cpu_count(), 8)
+DEVICE = Workspace.open().device
+WORKERS = CORES if DEVICE.type == "cpu" else 1
 FROZEN_SIZE, FROZEN_EPISODES = 128, 600
 
 
@@ -69,7 +71,7 @@ class Bench:
         def compare(key: str, run: Measured, count: int, workers: int) -> None:
             each = per_episode(run, count, workers)
             cells = (
-                f"{s:.1f} s an episode, {r.gigabytes:.1f} GB"
+                f"{s:.2f} s an episode, {r.gigabytes:.1f} GB"
                 for s, r in ((slow, released), (each, run))
             )
             self.report(key, *cells, slow / each)
@@ -78,10 +80,10 @@ class Bench:
         released = self.paper("damsl-v2-aug-as-released", size, n_released, *one_process)
         slow = per_episode(released, n_released, 1)
         ours = self.paper("damsl-v2-aug", size, n_ours)
-        compare(f"episode_{size}", ours, n_ours, CORES)
+        compare(f"episode_{size}", ours, n_ours, WORKERS)
         if Workspace.open().precision("auto") != torch.float32:
             ours = self.paper("damsl-v2-aug", size, n_ours, "--set", "precision=float32")
-        compare(f"episode_{size}_float32", ours, n_ours, CORES)
+        compare(f"episode_{size}_float32", ours, n_ours, WORKERS)
         if split:
             tuning = (
                 "optimized: false, batch_norm: batch, init: random, lr: 0.01, classifier_lr: 0.01"
@@ -100,13 +102,13 @@ class Bench:
         return path
 
     def frozen(self) -> None:
-        """Whole commands, from image files and an empty store."""
+        """Whole commands on the CPU, from image files and an empty store."""
         script = Path(__file__).with_name("easyfsl_peer.py")
         for key, head in (("easyfsl", "simpleshot"), ("easyfsl_tim", "tim")):
             peer = measure(
                 [sys.executable, script, data("eurosat"), FROZEN_SIZE, FROZEN_EPISODES, head]
             )
-            words = self.frozen_recipe(head), "--episodes", FROZEN_EPISODES
+            words = self.frozen_recipe(head), "--device", "cpu", "--episodes", FROZEN_EPISODES
             ours = self.evaluate(*words, home=self.folder / head)
             accuracies = (
                 float(peer.output.split()[1]),
@@ -118,7 +120,7 @@ class Bench:
             )
             self.report(key, *cells, peer.seconds / ours.seconds)
         again = self.evaluate(*words, home=self.folder / head)
-        start_up = self.evaluate(words[0], "--episodes", 1, home=self.folder / head)
+        start_up = self.evaluate(*words[:-1], 1, home=self.folder / head)
         self.ratios["rerun_extra_seconds"] = round(again.seconds - start_up.seconds, 2)
         print_row(
             "rerun_extra_seconds",
@@ -172,7 +174,8 @@ class Bench:
 
 def main(only: list[str] = typer.Argument(None, help="224, 64, frozen or second.")) -> None:  # noqa: B008
     print_header(
-        f"{CORES} cores, torch {torch.__version__}", ["Figure", "Baseline", "Ours", "Ratio"]
+        f"{CORES} cores, {DEVICE}, torch {torch.__version__}",
+        ["Figure", "Baseline", "Ours", "Ratio"],
     )
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder))
