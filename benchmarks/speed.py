@@ -32,6 +32,7 @@ from damsl_toolkit.workspace import Workspace
 CORES = min(cpu_count(), 8)
 DEVICE = Workspace.open().device
 WORKERS = CORES if DEVICE.type == "cpu" else 1
+GPU_EPISODES = 8
 FROZEN_SIZE, FROZEN_EPISODES = 128, 600
 
 
@@ -62,8 +63,10 @@ class Bench:
         ]
         return self.evaluate(recipe, *self.weights, *changes, "--episodes", episodes, *words)
 
-    def episodes(self, size: int, n_released: int, n_ours: int, split: bool) -> None:
+    def episodes(self, size: int, n_ours: int) -> None:
         """Seconds an episode from image files, leaving out each side's start-up."""
+        # A GPU's first episode loads its kernels, so there both sides run equally many.
+        n_released, n_ours = (1, n_ours) if DEVICE.type == "cpu" else (GPU_EPISODES, GPU_EPISODES)
 
         def per_episode(run: Measured, count: int, workers: int) -> float:
             return json.loads(run.output)["results"][0]["seconds"] / count / workers
@@ -84,13 +87,10 @@ class Bench:
         if Workspace.open().precision("auto") != torch.float32:
             ours = self.paper("damsl-v2-aug", size, n_ours, "--set", "precision=float32")
         compare(f"episode_{size}_float32", ours, n_ours, WORKERS)
-        if split:
-            tuning = (
-                "optimized: false, batch_norm: batch, init: random, lr: 0.01, classifier_lr: 0.01"
-            )
-            slip = ["--set", f"encoders.0.finetuner={{name: last-block, {tuning}}}"]
-            mended = self.paper("damsl-v2-aug-as-released", size, n_released, *one_process, *slip)
-            compare(f"episode_{size}_from_last_block_alone", mended, n_released, 1)
+        tuning = "optimized: false, batch_norm: batch, init: random, lr: 0.01, classifier_lr: 0.01"
+        slip = ["--set", f"encoders.0.finetuner={{name: last-block, {tuning}}}"]
+        mended = self.paper("damsl-v2-aug-as-released", size, n_released, *one_process, *slip)
+        compare(f"episode_{size}_from_last_block_alone", mended, n_released, 1)
 
     def frozen_recipe(self, head: str) -> Path:
         backbone = {"name": easyfsl_peer.MODEL, "size": FROZEN_SIZE, "depths": []}
@@ -180,8 +180,8 @@ def main(only: list[str] = typer.Argument(None, help="224, 64, frozen or second.
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder))
         parts = {
-            "224": lambda: bench.episodes(224, 1, CORES, split=True),
-            "64": lambda: bench.episodes(64, 1, 2 * CORES, split=True),
+            "224": lambda: bench.episodes(224, CORES),
+            "64": lambda: bench.episodes(64, 2 * CORES),
             "frozen": lambda: (bench.frozen(), bench.heads()),
             "second": bench.second_head,
         }

@@ -9,7 +9,7 @@ from damsl_toolkit.cli.printing import print_json, print_table
 
 def audit(
     recipe: Annotated[str, Argument(help="A name or a YAML file.")],
-    data: Annotated[str, Option(metavar="DATA", help=o.DATA_HELP)],
+    data: Annotated[str, Option("--data", metavar="DATA", help=o.DATA_HELP)],
     ways: o.Ways = 5,
     shots: Annotated[int, Option(help="Labelled images a class.")] = 5,
     queries: o.Queries = 15,

@@ -17,7 +17,7 @@ PROTOCOL_HELP = (
 
 def evaluate(
     recipes: o.Recipes,
-    data: Annotated[list[str], Option(metavar="DATA", help=f"{o.DATA_HELP} Repeatable.")],
+    data: Annotated[list[str], Option("--data", metavar="DATA", help=f"{o.DATA_HELP} Repeatable.")],
     ways: o.Ways = 5,
     shots: o.Shots = None,
     queries: o.Queries = 15,
