@@ -67,3 +67,14 @@ def test_a_model_moves_between_devices(fitted_on, loaded_on, finetuner, recipe, 
     model.save("model.damsl")
     loaded = damsl_toolkit.FewShotClassifier.load("model.damsl", device=loaded_on)
     np.testing.assert_allclose(loaded.predict_proba(others), model.predict_proba(others), atol=0.03)
+
+
+def test_an_images_features_do_not_depend_on_its_batch(digits):
+    files = sorted(digits.glob("*/*.png"))[::6]
+    answers = []
+    for size in (len(files), 7, 1):
+        model = damsl_toolkit.FewShotClassifier(overrides={"head": "linear-ensemble"})
+        model.fit(files[::2], [file.parent.name for file in files[::2]])
+        pieces = [files[start : start + size] for start in range(0, len(files), size)]
+        answers.append(np.concatenate([model.predict_proba(piece) for piece in pieces]))
+    np.testing.assert_allclose(answers[1:], answers[:1] * 2, atol=1e-5)

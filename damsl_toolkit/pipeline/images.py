@@ -119,9 +119,13 @@ class PictureSet(Images):
     def _compute(self, pictures: dict[str, Picture], copy: int) -> dict[str, Tensor]:
         backbone = self._backbone
         pixels = self._pixels([*pictures.values()], copy, keep=self._copies != CLEAN)
+        inputs = backbone.normalise(pixels)
+        if inputs.is_cuda:  # CUDA picks its kernels, and so its rounding, by the batch's size.
+            blank = torch.zeros_like(inputs[:1]).expand(self._batch - len(inputs), -1, -1, -1)
+            inputs = torch.cat([inputs, blank]).contiguous(memory_format=torch.channels_last)
         with backbone.autocast():
-            depths = backbone.depths(backbone.normalise(pixels))
-        rows = dict(zip(pictures, torch.cat(depths, 1).float().cpu(), strict=True))
+            features = torch.cat(backbone.depths(inputs), 1)[: len(pictures)]
+        rows = dict(zip(pictures, features.float().cpu(), strict=True))
         for key, row in rows.items():
             self._workspace.memo.put(key, row.clone(), row.nbytes)
             if self._stored:
