@@ -17,9 +17,12 @@ def spare_the_collector() -> None:
 def start_helper(parent: int) -> None:
     """A helper ends with its parent, however that ends, and not before."""
     from joblib.externals.loky import process_executor
+    from tqdm import tqdm
 
     # loky takes 300 MB of growth, such as a loaded backbone, for a leak and restarts the process.
     process_executor._MEMORY_LEAK_CHECK_DELAY = float("inf")
+    # Torch makes tqdm bars. Their usual lock would be reported as leaked once a helper is stopped.
+    tqdm.set_lock(threading.RLock())
 
     def watch() -> None:
         while os.getppid() == parent:

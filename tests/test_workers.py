@@ -79,6 +79,7 @@ def test_workers_agree_with_one_process_and_survive_a_kill(start, expected):
     os.kill(helper, signal.SIGKILL)
     ran = finish(process)
     assert ran.code == 0, ran.err
+    assert "leaked" not in ran.err
     assert predictions("run") == expected
     assert len(fits()) <= EPISODES + 1
 
