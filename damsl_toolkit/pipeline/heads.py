@@ -49,17 +49,18 @@ def predict(
 ) -> list[Tensor]:
     """Each task's probabilities [queries, n_way]. The head sees one group of queries at a time."""
     results = [task.query_scores.new_empty(task.query_scores[0, :, 0].shape) for task in tasks]
-    by_shape: dict[tuple[int, int], list[tuple[int, Tensor]]] = defaultdict(list)
+    by_shape: dict[tuple[int, int], list[tuple[int, Tensor | slice]]] = defaultdict(list)
     for number, (task, own) in enumerate(zip(tasks, groups, strict=True)):
         for group in own:
-            by_shape[task.n_support, len(group)].append((number, group))
+            chosen = slice(None) if len(group) == len(results[number]) else group  # Saves a copy.
+            by_shape[task.n_support, len(group)].append((number, chosen))
     for shape, pieces in by_shape.items():
         size = max(PAIRS_IN_A_BATCH // sum(shape) ** 2, 1)
         for start in range(0, len(pieces), size):
             batch = pieces[start : start + size]
-            logits = head(ScoredTask.stack([tasks[n].with_queries(group) for n, group in batch]))
-            for (number, group), probabilities in zip(batch, logits.softmax(-1), strict=True):
-                results[number][group] = probabilities
+            logits = head(ScoredTask.stack([tasks[n].with_queries(some) for n, some in batch]))
+            for (number, chosen), probabilities in zip(batch, logits.softmax(-1), strict=True):
+                results[number][chosen] = probabilities
     if any(result.isnan().any() for result in results):
         raise UserError(f"The head '{part.name}' gave NaN. Run `damsl-toolkit check {part.name}`.")
     return results
