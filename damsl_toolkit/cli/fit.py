@@ -65,7 +65,7 @@ def _report(found: "CrossValidation", classes: list[str], ids: list[str]) -> Non
         rows.append((name, count, "too few to test" if accuracy is None else f"{accuracy:.1f}"))
     print_table(["Class", "Images", "Cross-validated accuracy %"], rows)
     if suspects := found.suspects():
-        print("These look mislabelled:")
+        print("These are mislabelled, or just hard:")
     for index, label, probability in suspects[:MOST_SUSPECTS]:
         given = classes[found.labels[index]]
         print(f"  {ids[index]} is {given}, but looks {probability:.0%} like {classes[label]}")
