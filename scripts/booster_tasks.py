@@ -24,13 +24,7 @@ POOLS = {
 }
 FAMILIES = {
     "plain": (52, 43, 45, 66, 66),  # A class is a class of the pool.
-    "faint": (
-        18,
-        8,
-        7,
-        5,
-        5,
-    ),  # Each image is blended with one that is unrelated to its label.
+    "faint": (18, 8, 7, 5, 5),  # Each image is blended with one that is unrelated to its label.
     "mixed": (3, 3, 2, 2, 2),  # A class is several classes of the pool.
     "loose": (8, 8, 7, 5, 5),  # Some images come from other classes, or from clusters of no class.
     "shift": (19, 8, 15, 8, 8),  # All classes share one pool, and differ by a small step.

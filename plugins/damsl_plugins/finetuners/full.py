@@ -51,8 +51,16 @@ class Full(FineTuner):
             self._use_batch_statistics(True)
             if options.init == "prototypes":
                 start_at_prototypes(self.classifier, self._tails(views[:n_support]), support_labels)
-        tuning = self.tail, [p.requires_grad_() for p in self.trainable()], options.lr
-        descend(options, self.classifier, views, support_labels, *tuning, options.optimized)
+        descend(
+            options,
+            self.classifier,
+            views,
+            support_labels,
+            encode=self.tail,
+            weights=[p.requires_grad_() for p in self.trainable()],
+            lr=options.lr,
+            optimized=options.optimized,
+        )
         with torch.no_grad():
             if options.batch_norm != "batch":
                 self._estimate_statistics(map(self.tail, _chunks(views[:n_support])))
