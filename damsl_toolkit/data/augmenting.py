@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from damsl_registry.augmentation import Augmentation
+from damsl_registry.augmentation import LEAST_CROP, Augmentation
 
 SOURCE_TRAINING = Augmentation(
-    crop=(0.08, 1.0), brightness=0.25, contrast=0.25, colour=0.2, flips="horizontal"
+    crop=(LEAST_CROP, 1.0), brightness=0.25, contrast=0.25, colour=0.2, flips="horizontal"
 )
 LUMA = (0.299, 0.587, 0.114)
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from damsl_registry import UserError
+from damsl_registry.augmentation import LEAST_CROP, Augmentation
 from damsl_registry.contracts import Backbone, FineTuner, Task
 from damsl_toolkit.data.augmenting import SOURCE_TRAINING
 from damsl_toolkit.data.datasets import LabelledData
@@ -51,13 +52,14 @@ class _Context:
     def log(self, loss: Tensor) -> None:
         self._run.log(loss)
 
-    def batches(self, size: int) -> Iterator[tuple[Tensor, Tensor]]:
+    def batches(self, size: int, least_crop: float = LEAST_CROP) -> Iterator[tuple[Tensor, Tensor]]:
         data, backbone, copy = self._data, self._backbone, _random_number()
+        how = SOURCE_TRAINING.model_copy(update={"crop": (least_crop, 1.0)})
         n_batch = max(min(ceil(len(data) / size), len(data) // 2), 1)
         for number, batch in enumerate(torch.randperm(len(data)).tensor_split(n_batch)):
             self._within_epoch = number / n_batch
             pictures = [data.picture(index) for index in batch.tolist()]
-            pixels = self._images(pictures, copy).pixels()
+            pixels = self._images(pictures, copy, how).pixels()
             labels = torch.from_numpy(data.labels)[batch]
             yield backbone.normalise(pixels), labels.to(backbone.device)
 
@@ -86,9 +88,11 @@ class _Context:
             made.unlabelled = self._queries
         return made
 
-    def _images(self, pictures: Sequence[Picture], copy: int) -> PictureSet:
+    def _images(
+        self, pictures: Sequence[Picture], copy: int, how: Augmentation = SOURCE_TRAINING
+    ) -> PictureSet:
         """Give a new `copy` each time, so that no features outlive the weights that made them."""
-        copies = Copies(0, SOURCE_TRAINING, copy)
+        copies = Copies(0, how, copy)
         return PictureSet(self._workspace, self._backbone, "training", False, pictures, copies)
 
 

@@ -9,6 +9,8 @@ from damsl_registry.component import Options
 Share = Annotated[float, Field(ge=0, le=1)]
 Area = Annotated[float, Field(gt=0, le=1)]
 Flips = Literal["none", "horizontal", "both"]
+LEAST_CROP = 0.08
+"""The least share of a source image's area that a training crop keeps, as published."""
 
 
 class Augmentation(Options):

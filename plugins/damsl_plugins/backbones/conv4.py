@@ -32,6 +32,7 @@ class Conv4(Backbone):
 
 
 def _block(before: int, after: int) -> nn.Sequential:
+    """The pool comes before the ReLU, which gives the same for a quarter of the work."""
     return nn.Sequential(
-        nn.Conv2d(before, after, 3, padding=1), nn.BatchNorm2d(after), nn.ReLU(), nn.MaxPool2d(2)
+        nn.Conv2d(before, after, 3, padding=1), nn.BatchNorm2d(after), nn.MaxPool2d(2), nn.ReLU()
     )

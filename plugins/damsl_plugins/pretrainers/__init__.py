@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from damsl_registry import Component, Options
+from damsl_registry.augmentation import LEAST_CROP, Area
 
 
 class TrainingOptions(Options):
@@ -20,6 +21,8 @@ class TrainingOptions(Options):
 
 class SupervisedOptions(TrainingOptions):
     batch_size: Annotated[int, Field(ge=2)] = 16
+    least_crop: Area = LEAST_CROP
+    """The least share of an image's area that a random crop keeps. Short runs want more."""
 
 
 class EpisodicOptions(TrainingOptions):

@@ -13,7 +13,7 @@ class Supervised(Pretrainer):
         classifier = nn.Linear(backbone.n_feature, context.n_class).to(backbone.device)
         optimizer = make_optimizer(self.options, [*backbone.parameters(), *classifier.parameters()])
         for _ in context.epochs(self.options.epochs, optimizer, classifier):
-            for pixels, labels in context.batches(self.options.batch_size):
+            for pixels, labels in context.batches(self.options.batch_size, self.options.least_crop):
                 with backbone.autocast():
                     loss = nn.functional.cross_entropy(classifier(backbone(pixels)), labels)
                 context.log(loss)

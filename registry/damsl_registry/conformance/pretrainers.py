@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from damsl_registry.augmentation import LEAST_CROP
 from damsl_registry.conformance import toys
 from damsl_registry.conformance.suite import (
     SEED_ADVICE,
@@ -82,7 +83,7 @@ class _Context:
             reseed(1 + epoch)
             yield epoch
 
-    def batches(self, size: int) -> Iterator[tuple[Tensor, Tensor]]:
+    def batches(self, size: int, least_crop: float = LEAST_CROP) -> Iterator[tuple[Tensor, Tensor]]:
         for labels in torch.randint(self.n_class, (STEPS, size)):
             yield self.backbone.normalise(self._pixels(labels)), labels
 

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from damsl_registry.augmentation import LEAST_CROP
 from damsl_registry.contracts.backbone import Backbone
 from damsl_registry.contracts.finetuner import FineTuner, Task
 
@@ -20,8 +21,11 @@ class TrainingContext(Protocol):
     def epochs(self, count: int, optimizer: Optimizer, *modules: nn.Module) -> Iterator[int]:
         """Yield the epochs still to run, saving and restoring the backbone and the arguments."""
 
-    def batches(self, size: int) -> Iterator[tuple[Tensor, Tensor]]:
-        """One shuffled pass over the source: normalised pixels [n, 3, h, w] and labels [n]."""
+    def batches(self, size: int, least_crop: float = LEAST_CROP) -> Iterator[tuple[Tensor, Tensor]]:
+        """One shuffled pass over the source: normalised pixels [n, 3, h, w] and labels [n].
+
+        A random crop keeps at least the share `least_crop` of an image's area.
+        """
 
     def episodes(
         self, count: int, ways: int, shots: int, queries: int
