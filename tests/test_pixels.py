@@ -253,6 +253,15 @@ def test_heic_is_read_or_its_extra_is_named(monkeypatch):
         shown("a.heic")
 
 
+@pytest.mark.parametrize("size", [(300, 200), (513, 511), (1030, 700)])
+def test_a_jpeg_s_square_does_not_depend_on_the_others_that_are_wanted(size):
+    noise = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
+    Image.fromarray(noise).save("noise.jpg")
+    picture, sides = Picture("noise.jpg", "noise"), [30, 32, 44, 64, 128, 160]
+    together = picture.squares([(side, "square") for side in sides])
+    assert all(own.equal(picture.pixels(side)) for side, own in zip(sides, together, strict=True))
+
+
 def test_a_jpeg_with_a_faulty_tag_is_read_upright():
     tags = TiffImagePlugin.ImageFileDirectory_v2()
     tags[274] = 6

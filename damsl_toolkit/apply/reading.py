@@ -1,8 +1,8 @@
 """Shows many pictures to several backbones, a few at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from torch import Tensor
 
@@ -78,13 +78,12 @@ class Reading:
     def read(self, positions: Chunk) -> tuple[Chunk, list[ImageSet]]:
         """Decode each picture once for all the backbones, and not at all if none needs it."""
         views = [network.view for network in self.backbones.networks]
-        squares: dict[Any, Tensor] = {}
-        for position in self._readable(positions):
-            try:
-                if self.needs_pixels or not self._is_remembered(position):
-                    squares |= decode(self.pictures[position], views)
-            except UnreadableImage as error:
-                self._note(position, error)
+        due = [
+            p for p in self._readable(positions) if self.needs_pixels or not self._is_remembered(p)
+        ]
+        squares, errors = decode([self.pictures[position] for position in due], views)
+        for index, error in errors.items():
+            self._note(due[index], error)
         positions = self._readable(positions)
         return positions, list(self._images(positions, squares))
 
@@ -92,7 +91,9 @@ class Reading:
         return [position for position in positions if position not in (self.unreadable or {})]
 
     def _is_remembered(self, position: int) -> bool:
-        return all(images.features_in_memory()[0] for images in self._images([position], {}))
+        with suppress(UnreadableImage):  # Decoding it will say so.
+            return all(images.features_in_memory()[0] for images in self._images([position], {}))
+        return False
 
     def _images(self, positions: Chunk, squares: Squares) -> list[PictureSet]:
         backbones, pictures = self.backbones, [self.pictures[position] for position in positions]

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from copy import copy
 from functools import cached_property
 from hashlib import sha256
+from math import inf
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,6 +34,8 @@ SAMPLE = 64
 """How many images, spread over all of them, are looked at to choose a scale."""
 PLAIN_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp")
 """Files that hardly ever hold several images, and are not opened to ask."""
+OVERSAMPLING = 2
+"""A JPEG is decoded at this many times the side that is wanted, or more, so that no blocks show."""
 USUAL = Decoding()
 
 
@@ -86,13 +89,14 @@ class Picture:
         return self.squares([(side, resize)])[0]
 
     def squares(self, shapes: Sequence[tuple[int, str]]) -> list["Tensor"]:
-        """`pixels` for each side and rule. Only a large JPEG is decoded more than once."""
+        """`pixels` for each side and rule. A JPEG is decoded again only for more detail."""
         import torch
 
-        images, is_whole = {}, False
+        images, detail = {}, 0.0
         for side in sorted({side for side, _ in shapes}):
-            if not is_whole:
+            if detail <= OVERSAMPLING * side:
                 image, is_whole = self._decode(side)
+                detail = inf if is_whole else min(image.size)
             images[side] = image
         squares = [_square(images[side], side, resize) for side, resize in shapes]
         return [torch.from_numpy(np.array(square)) for square in squares]
@@ -123,7 +127,7 @@ class Picture:
             is_whole = True
             if isinstance(stored, Image.Image):
                 full_size = stored.size
-                stored.draft(None, (2 * side, 2 * side))
+                stored.draft(None, (OVERSAMPLING * side, OVERSAMPLING * side))
                 is_whole = stored.size == full_size
             return self.decoding.render(stored), is_whole
 

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from math import ceil
 from typing import Literal
@@ -13,13 +14,15 @@ from damsl_registry import UserError
 from damsl_registry.augmentation import Augmentation
 from damsl_registry.contracts import Backbone, Images, View
 from damsl_toolkit.data.augmenting import augment
-from damsl_toolkit.data.pictures import Picture
+from damsl_toolkit.data.pictures import Picture, UnreadableImage
 from damsl_toolkit.runtime.workspace import Workspace
 from damsl_toolkit.storage.identity import digest
 
 PIXELS_IN_A_BATCH = 2**19
 """Larger batches fall out of the processor's cache and run no faster."""
 LEAST_BATCH = 8
+MOST_DECODERS = 4
+"""Threads. Each may hold a whole image at its full size."""
 
 Output = Literal["features", "maps"]
 Squares = Mapping[tuple[str, int, str], Tensor]
@@ -39,11 +42,36 @@ class Copies:
 CLEAN = Copies()
 
 
-def decode(picture: Picture, views: Sequence[View]) -> Squares:
-    """Decode an image once, into the square that each view's copies are cut from."""
+def decode(
+    pictures: Sequence[Picture], views: Sequence[View]
+) -> tuple[Squares, dict[int, UnreadableImage]]:
+    """Decode each image once, into the square that each view's copies are cut from.
+
+    Also returns the error of each image that cannot be read, by its position.
+    """
     shapes = sorted({_square_of(view) for view in views})
-    squares = picture.squares(shapes)
-    return {(picture.digest, *shape): s for shape, s in zip(shapes, squares, strict=True)}
+
+    def attempt(picture: Picture) -> Squares | UnreadableImage:
+        try:
+            squares = zip(shapes, picture.squares(shapes), strict=True)
+            return {(picture.digest, *shape): square for shape, square in squares}
+        except UnreadableImage as error:
+            return error
+
+    count = min(torch.get_num_threads(), MOST_DECODERS, len(pictures))
+    if count > 1:  # Pillow lets go of the interpreter while it decodes and resizes.
+        with ThreadPoolExecutor(count) as decoders:
+            found = list(decoders.map(attempt, pictures))
+    else:
+        found = list(map(attempt, pictures))
+    squares: dict[tuple[str, int, str], Tensor] = {}
+    errors = {}
+    for position, outcome in enumerate(found):
+        if isinstance(outcome, UnreadableImage):
+            errors[position] = outcome
+        else:
+            squares |= outcome
+    return squares, errors
 
 
 def _square_of(view: View) -> tuple[int, str]:
@@ -115,9 +143,14 @@ class PictureSet(ImageSet):
             start, stop = index * len(self) // n_batch, (index + 1) * len(self) // n_batch
             yield self._cut(self._pictures[start:stop], copy, keep=True)
 
-    def pixels(self, copy: int = 0) -> Tensor:
-        """All the images as one batch."""
-        return self._cut(self._pictures, copy, keep=True)
+    def pixels(self, among: int) -> Tensor:
+        """All the images as one batch, in a pass over `among` images.
+
+        They are kept decoded only if all those fit in the memory. Otherwise each would be dropped
+        before its next turn, and their coming and going would only fragment the heap.
+        """
+        side, _ = _square_of(self._backbone.view)
+        return self._cut(self._pictures, 0, self._workspace.has_room(among, 3 * side**2))
 
     def features(self, copy: int = 0) -> list[Tensor]:
         return list(self._outputs("features", copy).split(self._backbone.depth_sizes, 1))
@@ -187,7 +220,7 @@ class PictureSet(ImageSet):
 
         `keep` holds the decoded images in memory, for those that will be cut again.
         """
-        squares = [self._square(picture, keep) for picture in pictures]
+        squares = self._decoded(pictures, keep)
         size, device = self._backbone.view.size, self._workspace.device
         if number := self._copies.first + copy:
             digests = [picture.digest for picture in pictures]
@@ -198,12 +231,14 @@ class PictureSet(ImageSet):
             pixels = torch.stack([square[centre, centre] for square in squares]).to(device)
         return pixels.permute(0, 3, 1, 2)
 
-    def _square(self, picture: Picture, keep: bool) -> Tensor:
+    def _decoded(self, pictures: Sequence[Picture], keep: bool) -> list[Tensor]:
         view, memo = self._backbone.view, self._workspace.memo
-        key = (picture.digest, *_square_of(view))
-        square = self._squares.get(key, memo.get(key))
-        if square is None:
-            square = decode(picture, [view])[key]
-            if keep:
-                memo[key] = square
-        return square
+        keys = [(picture.digest, *_square_of(view)) for picture in pictures]
+        at_hand = {key: memo[key] for key in keys if key in memo} | dict(self._squares)
+        missing = {k: p for k, p in zip(keys, pictures, strict=True) if k not in at_hand}
+        decoded, errors = decode(list(missing.values()), [view])
+        if errors:
+            raise errors[min(errors)]
+        if keep:
+            memo.update(decoded.items())
+        return [decoded[key] if key in decoded else at_hand[key] for key in keys]

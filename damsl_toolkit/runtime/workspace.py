@@ -56,6 +56,10 @@ class Workspace:
         """Start a larger memory, for a job that goes over many images several times."""
         self.memo = LRUCache(n_bytes, _size)
 
+    def has_room(self, count: int, n_bytes: int) -> bool:
+        """Whether the memory can hold so many tensors of this size."""
+        return count * (n_bytes + BYTES_AN_ENTRY) <= self.memo.maxsize
+
     def precision(self, setting: str) -> torch.dtype:
         """What a recipe's `precision` comes to on this device."""
         if setting == "auto":

@@ -59,7 +59,7 @@ class _Context:
         for number, batch in enumerate(torch.randperm(len(data)).tensor_split(n_batch)):
             self._within_epoch = number / n_batch
             pictures = [data.picture(index) for index in batch.tolist()]
-            pixels = self._images(pictures, copy, how).pixels()
+            pixels = self._images(pictures, copy, how).pixels(among=len(data))
             labels = torch.from_numpy(data.labels)[batch]
             yield backbone.normalise(pixels), labels.to(backbone.device)
 
