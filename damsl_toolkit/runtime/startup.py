@@ -3,8 +3,12 @@
 import ctypes
 import gc
 import platform
+import threading
+import time
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
+SECONDS_BETWEEN_TRIMS = 10
+"""After a trim the memory in use is faulted in again, which takes about a tenth of a second."""
 
 _own_process = False
 
@@ -12,15 +16,28 @@ _own_process = False
 def own_process() -> None:
     """Tune the process for good. Only the command and its workers may."""
     global _own_process
+    if _own_process:
+        return
     _own_process = True
     # Torch makes a million objects on import, and scanning them often costs seconds. `gc.freeze`
     # would speed the exit too, but then triton reports its objects as leaks.
     gc.set_threshold(100_000)
     # By default glibc hands each large tensor back to the kernel, and faults the next one in.
     if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_TRIM_THRESHOLD, 256 * 2**20)
-        mallopt(M_MMAP_THRESHOLD, 128 * 2**20)
+        glibc = ctypes.CDLL(None)
+        glibc.mallopt(M_TRIM_THRESHOLD, 256 * 2**20)
+        glibc.mallopt(M_MMAP_THRESHOLD, 128 * 2**20)
+        threading.Thread(target=_keep_trimming, args=(glibc,), daemon=True).start()
+
+
+def _keep_trimming(glibc: ctypes.CDLL) -> None:
+    """Small objects that stay, such as remembered features, pin the freed tensors between them.
+
+    Those holes would add up to gigabytes.
+    """
+    while True:
+        time.sleep(SECONDS_BETWEEN_TRIMS)
+        glibc.malloc_trim(0)
 
 
 def is_own_process() -> bool:
