@@ -10,19 +10,26 @@ from worlds import World
 
 STRANGER = -1
 """The label of a query that is of no labelled class."""
-WAYS = {2: 10, 3: 9, 4: 16, 5: 47, 7: 7, 10: 7, 16: 3, 25: 1}
+WAYS = {2: 10, 3: 9, 4: 16, 5: 44, 7: 7, 10: 7, 16: 4, 25: 3}
 SHOTS = {1: 36, 2: 8, 3: 8, 5: 33, 10: 10, 20: 5}
 MOST_SUPPORT = 130
 QUERIES_A_CLASS = {0: 5, 1: 5, 3: 7, 6: 13, 10: 24, 15: 39, 25: 7}
 """0 stands for one image in all."""
 MOST_QUERIES = 330
-MIXES = {"even": 42, "skewed": 22, "very skewed": 8, "one class": 7, "two alike": 6, "rare": 15}
-TROUBLES = {"none": 58, "strangers": 22, "only strangers": 4, "repeats": 8, "shifted": 8}
-STRANGERS = {"unseen classes": 40, "other domains": 30, "one other domain": 17, "blanks": 13}
+MIXES = {"even": 42, "skewed": 21, "very skewed": 7, "one class": 4, "two alike": 12, "rare": 14}
+TROUBLES = {
+    "none": 49,
+    "strangers": 24,
+    "only strangers": 3,
+    "repeats": 6,
+    "shifted": 4,  # Real images from another camera, of which there are few.
+    "drifted": 14,  # Any images, moved as another camera would move them.
+}
+STRANGERS = {"unseen classes": 45, "other domains": 26, "one other domain": 13, "blanks": 16}
 UNEVEN_SHOTS, LOPSIDED_SHOTS = 0.12, 0.05
 ALIKE = 0.15
 """The chance that a class is the one most like the task's first, and not a random one."""
-MUDDLED = 0.13
+MUDDLED = 0.1
 """The share of tasks with so many images in the wrong class that little can be learnt, as in
 hard medical domains."""
 
@@ -33,6 +40,8 @@ class Folder:
     """Of the support images, then of the queries. A row that comes again is a repeated frame."""
     truth: np.ndarray
     """The queries' labels."""
+    drifted: bool = False
+    """Whether the queries are still to be moved as by another camera."""
 
 
 def pick(random: np.random.Generator, shares: dict):
@@ -110,7 +119,7 @@ def draw_folder(
         if len(strangers) < n_odd:
             return None
         return Folder(np.r_[rows, strangers], np.r_[truth, [STRANGER] * n_odd].astype(int))
-    return Folder(rows, truth)
+    return Folder(rows, truth, drifted=trouble == "drifted")
 
 
 def _classes(

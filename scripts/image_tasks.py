@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from distortions import from_another_camera, with_clutter, with_moved_frames
 from domains import BACKBONES, POOLINGS, SIDE_BY_SIDE
 from folders import MIXES, TROUBLES, Folder, draw_folder, draw_shape, pick
 from torch import Tensor
@@ -20,8 +21,8 @@ SOURCES = {
     "any": 10,
     "few": 7,
 }
-FURTHEST_FRAME = 0.28
-"""A near-identical frame's distance, as a share of that of two unrelated images."""
+CLUTTERED = 0.45
+"""The share of tasks in which some sources are misled by something beside the class."""
 PAIRS_IN_A_BATCH, MOST_TASKS = 90_000, 16
 """A step's cost follows the square of a task's images."""
 ATTEMPTS = 40
@@ -78,7 +79,9 @@ def image_batch(random: np.random.Generator, worlds: list[World]) -> tuple[Sourc
         if drawn := [task for task in drawn if task]:
             fine_tuned = len(chosen) < 3 and random.random() < FINE_TUNED
             truth = torch.from_numpy(np.stack([folder.truth for _, folder in drawn]))
-            return as_sources(drawn, shots, chosen, fine_tuned), truth
+            found = [_similarity(random, *task, able, chosen) for task in drawn]
+            widths = drawn[0][0].widths_of(chosen)
+            return as_sources(torch.stack(found), shots, widths, fine_tuned), truth
 
 
 def _draw(
@@ -92,22 +95,20 @@ def _draw(
     return None
 
 
-def as_sources(
-    tasks: list[tuple[World, Folder]], shots: np.ndarray, chosen: list[Source], fine_tuned: bool
-) -> Sources:
-    """What `Sources.read` would make of these images' features and of `ridge`'s scores."""
+def as_sources(similarity: Tensor, shots: np.ndarray, widths: Tensor, fine_tuned: bool) -> Sources:
+    """What `Sources.read` would make of features and of `ridge`'s scores on them.
+
+    `similarity` [batch, sources, rows, rows] holds the features' inner products.
+    """
     labels = torch.arange(len(shots)).repeat_interleave(torch.from_numpy(shots))
-    support, n = Support(one_hot(labels).float().expand(len(tasks), -1, -1)), len(labels)
-    similarity = torch.stack([_similarity(world, folder, chosen) for world, folder in tasks])
+    support, n = Support(one_hot(labels).float().expand(len(similarity), -1, -1)), len(labels)
     if fine_tuned:  # Each class's labelled images have moved together.
         kept = 1 - 0.15 * torch.rand(())
         similarity[:, :, :n] *= kept.sqrt()
         similarity[:, :, :, :n] *= kept.sqrt()
         similarity[:, :, :n, :n] += (1 - kept) * (labels[:, None] == labels)
     held_out = torch.from_numpy((shots > 1) & (not fine_tuned))[labels]
-    world = tasks[0][0]
-    widths = world.widths[[world.sources[source] for source in chosen]]
-    if len(chosen) < 8:  # Other backbones have other widths.
+    if len(widths) < 8:  # Other backbones have other widths.
         widths = widths * (0.5 * torch.randn(())).exp()
     facts = feature_facts(held_out.float().mean().expand(similarity.shape[:2]), widths)
     no_scores = torch.zeros(*similarity.shape[:3], len(shots))
@@ -120,11 +121,42 @@ def as_sources(
     return sources
 
 
-def _similarity(world: World, folder: Folder, chosen: list[Source]) -> Tensor:
-    """Repeated frames differ a little: each has moved in a direction of its own."""
-    similarity = world.similarities(folder.rows, chosen)
-    again = torch.from_numpy(folder.rows[:, None] == folder.rows).fill_diagonal_(False)
-    if again.any():
-        usual = 1 - similarity.mean((1, 2), keepdim=True)
-        similarity -= again * usual * FURTHEST_FRAME * torch.rand(())
-    return similarity
+def _similarity(
+    random: np.random.Generator,
+    world: World,
+    folder: Folder,
+    worlds: list[World],
+    chosen: list[Source],
+) -> Tensor:
+    """[sources, rows, rows]"""
+    rows, depths = folder.rows, torch.tensor([_depth(source) for source in chosen])
+    if folder.drifted:
+        rows = np.r_[rows, random.choice(np.concatenate(world.foreign))]
+    distances = 2 - 2 * world.similarities(rows, chosen)
+    if random.random() < CLUTTERED:
+        other = worlds[random.integers(len(worlds))]
+        clutter = 2 - 2 * other.similarities(_stand_ins(random, other, rows), chosen)
+        names = [backbone for backbone, _, _ in chosen]
+        backbones = torch.tensor([names.index(name) for name in names])
+        distances = with_clutter(distances, clutter, depths, backbones)
+    if folder.drifted:
+        distances = from_another_camera(distances, len(folder.rows) - len(folder.truth), depths)
+    return 1 - with_moved_frames(distances, folder.rows) / 2
+
+
+def _stand_ins(random: np.random.Generator, world: World, rows: np.ndarray) -> np.ndarray:
+    """For each of `rows` a random image of `world`: the same one for the same row.
+
+    They are of a few of its classes, so that they form clusters of their own.
+    """
+    distinct, places = np.unique(rows, return_inverse=True)
+    offered = np.concatenate([world.members[c] for c in random.permutation(len(world.members))])
+    few = random.permutation(offered[: round(len(distinct) * random.uniform(1, 4))])
+    return np.resize(few, len(distinct))[places]
+
+
+def _depth(source: Source) -> float:
+    """From 0 at the backbone's first stage to 1 at its last, and at its output."""
+    backbone, stage, _ = source
+    stages = BACKBONES[backbone]["depths"]
+    return 1.0 if stage is None else stages.index(stage) / (len(stages) - 1)

@@ -11,6 +11,8 @@ EARLY_ROUNDS = 0.6
 """The weight, all together, of the answers before the last."""
 STRANGERS = 0.7
 """The weight of telling strangers, beside that of telling classes."""
+MISSED_STRANGER = torch.tensor(1.5)
+"""What it costs to miss a stranger, beside calling a known image unknown."""
 
 
 def query_weights(truth: Tensor, n_way: int, evenness: float) -> Tensor:
@@ -32,7 +34,10 @@ def class_loss(logits: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
 def stranger_loss(answer: Answer, truth: Tensor) -> Tensor:
     """[batch]"""
     target = (truth == STRANGER).float()
-    return binary_cross_entropy_with_logits(answer.stranger, target, reduction="none").mean(1)
+    each = binary_cross_entropy_with_logits(
+        answer.stranger, target, reduction="none", pos_weight=MISSED_STRANGER
+    )
+    return each.mean(1)
 
 
 def total_loss(alone: Answer, together: list[Answer], truth: Tensor, weights: Tensor) -> Tensor:

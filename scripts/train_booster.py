@@ -27,7 +27,7 @@ from damsl_toolkit.runtime.workspace import Workspace
 from damsl_toolkit.storage.formats import write_tensors
 from damsl_toolkit.training.checkpoints import Run
 
-EPOCHS = {"with-features": 36, "scores-alone": 18}
+EPOCHS = {"with-features": 48, "scores-alone": 18}
 STEPS_IN_AN_EPOCH = 250
 PEAK_RATE, WEIGHT_DECAY = 3e-3, 0.05
 IMAGE_EVENNESS = 0.85
@@ -92,7 +92,7 @@ def main(
         return Sources.read(task), truth, weights
 
     with workspace.seeded(0):
-        network = Network(has_features)
+        network = Network()
     run = Run(workspace, f"booster, {part}", work / f"{part}.safetensors", "source", 0, shown=True)
     train(run, network, batch, EPOCHS[part])
     write_tensors(WITH_FEATURES if has_features else SCORES_ALONE, "weights", network.state_dict())

@@ -40,6 +40,9 @@ class World:
         found = self.table.index_select(0, pairs).T[chosen]
         return found.float().view(len(sources), len(rows), len(rows))
 
+    def widths_of(self, sources: list[Source]) -> Tensor:
+        return self.widths[[self.sources[source] for source in sources]]
+
     @cached_property
     def likeness(self) -> np.ndarray:
         """[classes, classes]: the mean similarity of two classes' images, over all sources."""

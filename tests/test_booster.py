@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from damsl_plugins.finetuners.ridge import apply_ridge, can_leave_out, fit_ridge
 from damsl_plugins.heads import BoosterOptions
-from damsl_plugins.heads.booster.head import Booster
+from damsl_plugins.heads.booster.head import MOST_WAYS_APART, Booster
 from damsl_registry.conformance.toys import scored_task, toy_labels
 from damsl_registry.contracts import ScoredTask
 from damsl_toolkit import ScoreBooster, UserError
@@ -280,20 +280,20 @@ def test_boost_refuses_by_row_and_column(old, new, message, cli):
     assert message in ran.err
 
 
-def twins_task(ways, shots, queries, noise):
+def twins_task(ways, shots, queries, noise, batch=6):
     """Ridge on Gaussian classes, of which the first two are much alike."""
     support = torch.arange(ways).repeat(shots)
-    centres = torch.randn(6, ways, 128)
+    centres = torch.randn(batch, ways, 128)
     centres[:, 1] = 0.8 * centres[:, 0] + 0.6 * centres[:, 1]
     known, unknown = (
-        centres[:, labels] + noise * torch.randn(6, len(labels), 128)
+        centres[:, labels] + noise * torch.randn(batch, len(labels), 128)
         for labels in (support, queries)
     )
     centre, weight, scores = fit_ridge(known[:, :, None], support, ways, 0.3)
     return ScoredTask(
         scores[:, :, None],
-        support.expand(6, -1),
-        can_leave_out(support)[None, :, None].expand(6, -1, 1),
+        support.expand(batch, -1),
+        can_leave_out(support)[None, :, None].expand(batch, -1, 1),
         apply_ridge(unknown, centre, weight)[:, :, None],
         (known,),
         (unknown,),
@@ -314,3 +314,26 @@ def test_two_alike_classes_stay_apart_when_they_are_the_only_queries():
     task = twins_task(5, 3, truth, 1.0)
     plain = task.query_scores[:, :, 0].argmax(2)
     assert (boost(task).argmax(2) == truth).sum() >= (plain == truth).sum()
+
+
+@pytest.mark.parametrize("inductive", [False, True])
+def test_with_very_many_classes_the_sources_are_merged_by_their_worth(inductive):
+    torch.manual_seed(0)
+    truth = torch.arange(MOST_WAYS_APART + 10)
+    good, poor = (twins_task(len(truth), 4, truth, noise, batch=1) for noise in (1.5, 30.0))
+    sources = [poor, good, poor, poor]
+    task = replace(
+        good,
+        support_scores=torch.cat([own.support_scores for own in sources], 2),
+        query_scores=torch.cat([own.query_scores for own in sources], 2),
+        held_out=torch.cat([own.held_out for own in sources], 2),
+        support_features=tuple(own.support_features[0] for own in sources),
+        query_features=tuple(own.query_features[0] for own in sources),
+    )
+    with torch.no_grad():
+        logits = Booster(BoosterOptions(inductive=inductive), task.layout)(task)[..., :-1]
+    alone, averaged = good.query_scores[:, :, 0], task.query_scores.mean(2)
+    boosted, best, plain = (
+        (s.argmax(2) == truth).float().mean() for s in (logits, alone, averaged)
+    )
+    assert boosted > max(plain + 0.2, best - 0.1)

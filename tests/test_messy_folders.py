@@ -40,6 +40,16 @@ def test_junk_is_unknown_alone_and_mixed_in_and_digits_are_not(inductive, classi
     assert (classifier.table(junk())["label"] == "(unknown)").all()
 
 
+def test_a_folder_from_another_camera_is_not_taken_for_strangers(classifier):
+    classifier.inductive = False
+    random = np.random.default_rng(0)
+    images = np.array([image for label in CLASSES for image in digits_of(label, 60, 12)])
+    tinted = 30 + images[..., None] * [0.8, 0.7, 0.55] + random.normal(0, 3, (*images.shape, 3))
+    answers = classifier.table(list(tinted.astype(np.uint8)))["label"]
+    assert np.mean(answers == "(unknown)") <= 0.05
+    assert np.mean(answers == np.repeat(CLASSES, 12)) >= 0.85
+
+
 def test_one_image_of_each_other_class_is_found_in_a_folder_of_one(classifier):
     classifier.inductive = False
     images = digits_of(0, 60, 36) + [digits_of(label, 60, 1)[0] for label in CLASSES[1:]]

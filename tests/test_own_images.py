@@ -13,6 +13,7 @@ from safetensors.torch import load_file, save_file
 
 from damsl_toolkit import FewShotClassifier, UserError
 from damsl_toolkit.apply.cross_validation import assign_folds
+from damsl_toolkit.runtime.processor import computing
 
 
 def rows(path="out.csv"):
@@ -205,7 +206,7 @@ def test_names_stay_text_and_the_least_certain_come_first(cli, fit, labelled, un
     (labelled / "digit-0").rename(labelled / "=1+1")
     (labelled / "digit-1").rename(labelled / "<img src=x> 猫")
     fit(labelled, "--no-validate")
-    cli("predict", "m.damsl", unlabelled, "-o", "out.csv", "--html", "next.html")
+    cli("predict", "m.damsl", unlabelled, "--closed", "-o", "out.csv", "--html", "next.html")
     assert {"'=1+1", "<img src=x> 猫"} <= {row["label"] for row in rows()} <= set(rows()[0])
     page = Path("next.html").read_text(encoding="utf-8")
     assert "&lt;img src=x&gt; 猫" in page
@@ -220,3 +221,31 @@ def test_fitting_an_untrained_recipe_prints_the_train_command(cli, digits):
     ran = cli("fit", digits, "-o", "model.damsl", "--recipe", "damsl-v2", "--scale", "cpu")
     assert ran.code == 2
     assert "train damsl-v2 --source DATA --ways 10 --shots 30 --scale cpu" in ran.err
+
+
+def test_of_very_many_labels_the_head_keeps_an_even_sample_and_every_class(recipe):
+    random = np.random.default_rng(0)
+    labels = np.repeat([0, 1, 2], [1500, 800, 3])
+    images = (60 * np.eye(3)[labels, None, None] + random.integers(0, 150, (2303, 8, 8, 3))).astype(
+        np.uint8
+    )
+    FewShotClassifier(recipe(head="booster")).fit(images, labels).save("m.damsl")
+    assert load_file("m.damsl")["support.labels"].bincount().tolist() == [1197, 800, 3]
+    assert FewShotClassifier.load("m.damsl").score(images[-1000::9], labels[-1000::9]) > 0.95
+
+
+def test_decoding_on_several_threads_keeps_the_order_and_names_each_bad_file(
+    fit, cli, labelled, unlabelled
+):
+    fit(labelled)
+    files = sorted(unlabelled.glob("*/*"))
+    for file in files[5::20]:
+        file.write_bytes(file.read_bytes()[:40])
+    found = []
+    for threads in (1, 3):
+        with computing(threads):
+            ran = cli("predict", "m.damsl", *files, "-o", "out.csv")
+        assert all(str(file) in ran.err for file in files[5::20])
+        found.append([row["label"] for row in rows()])
+    assert found[0] == found[1]
+    assert [n for n, label in enumerate(found[1]) if label == "(unreadable)"] == [5, 25, 45]

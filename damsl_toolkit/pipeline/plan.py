@@ -1,7 +1,7 @@
 """A recipe made ready to run, with its weights found. It fits a model or answers tasks."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -20,7 +20,7 @@ from damsl_toolkit.pipeline.fitted import Fitted
 from damsl_toolkit.pipeline.heads import Answers, answer, build_head
 from damsl_toolkit.pipeline.images import CLEAN
 from damsl_toolkit.pipeline.provenance import record_provenance
-from damsl_toolkit.pipeline.scoring import with_maps
+from damsl_toolkit.pipeline.scoring import only_scores, with_maps
 from damsl_toolkit.pipeline.weights import HeadWeights, WeightsFinder, source_classes
 from damsl_toolkit.recipes.model import Recipe
 from damsl_toolkit.runtime.workspace import Workspace
@@ -97,13 +97,15 @@ class Pipeline:
         a frozen fine-tuner runs no backbone.
         """
         head, scorers = self.recipe.head, []
+        kept = _even_sample(labels, head.traits.enough_support)
         for encoder in (replace(encoder, stored=False) for encoder in self.encoders):
             scorer = encoder.fit(workspace, pictures, labels, 0, class_names, unlabelled)
             if head.traits.maps:
                 images = encoder.images(workspace, pictures, CLEAN)
                 scorer = replace(scorer, support=with_maps(scorer.support, images))
+            scorer = replace(scorer, support=only_scores(scorer.support, kept))
             scorers.append(scorer)
-        return Fitted.build(workspace, scorers, labels, class_names, head, self.weights.file)
+        return Fitted.build(workspace, scorers, labels[kept], class_names, head, self.weights.file)
 
     def answer_tasks(
         self,
@@ -153,3 +155,14 @@ class Pipeline:
         if key not in workspace.built:
             workspace.built[key] = build_head(workspace, part, layout, file)
         return workspace.built[key]
+
+
+def _even_sample(labels: Tensor, enough: int | None) -> list[int]:
+    """The positions of the first images of each class, taken in turn until there are `enough`."""
+    seen: Counter[int] = Counter()
+    turns = []
+    for position, label in enumerate(labels.tolist()):
+        turns.append((seen[label], position))
+        seen[label] += 1
+    count = len(labels) if enough is None else max(enough, 2 * len(seen))
+    return sorted(position for _, position in sorted(turns)[:count])

@@ -85,10 +85,11 @@ def cat_scores(pieces: Sequence[Scores]) -> Scores:
 
 
 def only_scores(scores: Scores, positions: Sequence[int]) -> Scores:
-    """One encoder's scores of some of the queries."""
+    """One encoder's scores of some of the images."""
     index = torch.tensor(positions, dtype=torch.long)
+    held_out = None if scores.held_out is None else scores.held_out[index]
     maps = None if scores.maps is None else scores.maps[index]
-    return Scores(scores.scores[index], [depth[index] for depth in scores.features], maps=maps)
+    return Scores(scores.scores[index], [depth[index] for depth in scores.features], held_out, maps)
 
 
 def pack_scores(prefix: str, scores: Scores) -> dict[str, Tensor]:
@@ -112,7 +113,7 @@ def tensors_under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _checked(part: Part, scores: Scores) -> Scores:
-    if not scores.scores.isfinite().all():
+    if not torch.stack(scores.scores.aminmax()).isfinite().all():  # No copy, as they may be large.
         raise UserError(
             f"The fine-tuner '{part.name}' gave scores that are not finite. Lower its learning "
             "rate, or set precision=float32."

@@ -38,6 +38,9 @@ class Traits:
     """The engine splits larger query sets into chunks of at most this many."""
     max_queries_per_way: int | None = None
     """Heads: a chunk also holds at most this many queries for each class."""
+    enough_support: int | None = None
+    """Heads: it gains nothing from more support images. Of more, a model keeps an even sample for
+    it, with at least two a class. The fine-tuners still fit them all."""
     frozen: bool = False
     """Fine-tuners: scores follow so quickly from stored features that they are not stored."""
     features: bool = False

@@ -25,14 +25,18 @@ class Ridge(FineTuner):
 
     def fit(self, support: Images, support_labels: Tensor) -> Scores:
         views = [support.features(copy) for copy in range(1 + support.copies)]
-        fits = [
-            fit_ridge(torch.stack(copies, 1), support_labels, self.n_way, self.options.penalty)
-            for copies in zip(*views, strict=True)
-        ]
-        centres, weights, scores = zip(*fits, strict=True)
+        # Filled depth by depth: with a thousand classes, joining them would double the memory.
+        scores = views[0][0].new_empty(len(support), len(views[0]), self.n_way)
+        centres, weights = [], []
+        for depth, copies in enumerate(zip(*views, strict=True)):
+            centre, weight, scores[:, depth] = fit_ridge(
+                torch.stack(copies, 1), support_labels, self.n_way, self.options.penalty
+            )
+            centres.append(centre)
+            weights.append(weight)
         self.centres, self.weights = torch.cat(centres, 1), torch.cat(weights)
-        held_out = can_leave_out(support_labels)[:, None].repeat(1, len(fits))
-        return Scores(torch.stack(scores, 1), views[0], held_out)
+        held_out = can_leave_out(support_labels)[:, None].repeat(1, len(weights))
+        return Scores(scores, views[0], held_out)
 
     def score(self, queries: Images) -> Scores:
         features, sizes = queries.features(), self.backbone.depth_sizes

@@ -98,7 +98,8 @@ def _gnn_traits(options: GnnOptions) -> Traits:
 
 
 def _booster_traits(options: BoosterOptions) -> Traits:
-    alone = Traits(features=True, open_set=True, max_ways=MOST_CLASSES)
+    # It reads 600 support images, which it chooses better from a few times as many.
+    alone = Traits(features=True, open_set=True, max_ways=MOST_CLASSES, enough_support=2000)
     if options.inductive:
         return alone
     # The gain from unlabelled images levels off at about 50 a class, and the cost is cubic.
@@ -114,7 +115,7 @@ COMPONENTS = [
         f"{__name__}.booster.head:Booster",
         BoosterOptions,
         _booster_traits,
-        version=2,
+        version=3,
     ),
     Component("gnn", "DAMSL's graph network", f"{__name__}.gnn:Gnn", GnnOptions, _gnn_traits),
     Component(

@@ -44,6 +44,9 @@ class ScoredTask:
     """[batch, queries, channels, h, w] per encoder, if the head asks."""
     class_names: tuple[tuple[str, ...], ...] = ()
     """`class_names[task][label]`, if the head asks."""
+    guesses: Tensor | None = None
+    """[batch, support, n_way], where a model has kept unlabelled images in its support set: their
+    probabilities, and one-hot rows for the others. `support_labels` holds each row's likeliest."""
 
     @classmethod
     def join(
@@ -80,6 +83,7 @@ class ScoredTask:
         """Join batches of one shape into one batch."""
         if len(tasks) == 1:
             return tasks[0]
+        guesses = [t.guesses for t in tasks if t.guesses is not None]
         return cls(
             torch.cat([t.support_scores for t in tasks]),
             torch.cat([t.support_labels for t in tasks]),
@@ -90,6 +94,7 @@ class ScoredTask:
             _cat_each([t.support_maps for t in tasks]),
             _cat_each([t.query_maps for t in tasks]),
             tuple(names for t in tasks for names in t.class_names),
+            torch.cat(guesses) if guesses else None,
         )
 
     def with_queries(self, index: Tensor | slice) -> "ScoredTask":

@@ -12,7 +12,7 @@ from torch import Tensor
 from damsl_plugins.geometry import log_determinant, unit
 from damsl_plugins.heads.booster.layers import (
     TINY,
-    about_row_mean,
+    diagonal,
     off_diagonal,
     root_mean_square,
     safe_log,
@@ -20,7 +20,7 @@ from damsl_plugins.heads.booster.layers import (
 from damsl_plugins.heads.booster.sources import Sources
 from damsl_plugins.heads.booster.support import Regression, Support
 
-N_KERNEL_MEASURE, N_SCORE_MEASURE, N_QUERY_MEASURE, N_GUESS_MEASURE, N_TASK_MEASURE = 9, 6, 9, 4, 5
+N_KERNEL_MEASURE, N_SCORE_MEASURE, N_QUERY_MEASURE, N_TASK_MEASURE = 9, 6, 11, 5
 SHARPNESSES = (0.5, 1.0, 2.0, 4.0)
 """Levelled scores are judged as logits at the best of these factors."""
 NEARLY_ARGMAX = 20.0
@@ -82,8 +82,12 @@ def query_measures(sources: Sources) -> dict[str, Tensor]:
     of_nearest = scores.take_along_dim(nearest.indices[..., None], 2)
     votes = unit(scores[:, :, n_support:] - scores[:, :, n_support:].mean(2, keepdim=True))
     radii = safe_log(sources.radii[..., 0])
+    steady = without_drift(sources.sample, torch.ones_like(radii[:, :1, n_support:n]))
+    to_classes = steady @ sources.support.averaging[:, None]
     return {
         "common drift of the queries": drift * 3,
+        "their likeness to a class, without it": to_classes.amax(-1).mean(-1) * 6 - 1,
+        "their likeness to an image, without it": steady.amax(-1).mean(-1) * 4 - 1,
         "their distance from the centre": radii[..., n_support:].mean(-1)
         - radii[..., :n_support].mean(-1),
         "spread of all cosines": spread.log() + 2,
@@ -94,22 +98,6 @@ def query_measures(sources: Sources) -> dict[str, Tensor]:
         "agreement of neighbours' scores": (unit(scores) * unit(of_nearest)).sum(-1).mean(-1),
         "agreement on the queries' scores": (votes * votes.mean(1, keepdim=True)).sum(-1).mean(-1),
         "spread of the queries' scores": _flat(root_mean_square(scores[:, :, n_support:])).log(),
-    }
-
-
-def guess_measures(sources: Sources, labels: Tensor) -> dict[str, Tensor]:
-    """How well soft `labels` [batch, rows, n_way] of all rows follow each source's cosines."""
-    n_support, n = sources.support.size, sources.sample.shape[-1]
-    kernels, labels = off_diagonal(doubly_centred(sources.sample)), labels[:, :n]
-    targets = about_row_mean(labels - labels.mean(1, keepdim=True))[:, None]
-    pull = kernels @ targets  # [batch, sources, n, n_way]
-    size = _flat(root_mean_square(kernels)) * _flat(root_mean_square(targets @ targets.mT)) * n**2
-    of_nearest = labels[:, None].take_along_dim(kernels.argmax(-1, keepdim=True), 2)
-    return {
-        "alignment with the guesses": (pull * targets).sum((2, 3)) / size * 3,
-        "fit of the guesses": _cosine(pull, targets) * 3 - 2,
-        "fit of the labels": _cosine(pull[:, :, :n_support], targets[:, :, :n_support]) * 3 - 2,
-        "neighbours' agreement": (of_nearest * labels[:, None]).sum(-1).mean(-1) * 3 - 1,
     }
 
 
@@ -129,6 +117,22 @@ def doubly_centred(kernel: Tensor) -> Tensor:
     """Inner products [..., n, n] about the mean of all n rows."""
     means = kernel.mean(-1, keepdim=True)
     return (kernel - means).sub_(means.mT - means.mean(-2, keepdim=True))
+
+
+def without_drift(cosines: Tensor, weights: Tensor) -> Tensor:
+    """[..., queries, support]: the cosines once the queries are taken about their own mean.
+
+    Another camera moves all the queries one way, and leaves their classes as they were. `cosines`
+    [..., rows, rows] end with the queries, and `weights` [..., queries] give each one's say.
+    """
+    n_query = weights.shape[-1]
+    # One more query stays at the support set's centre, so that a lone query keeps a direction.
+    shares = (weights / (weights.sum(-1, keepdim=True) + 1))[..., None, :]
+    asked = cosines[..., -n_query:, :]
+    of_mean = shares @ asked
+    to_mean = of_mean[..., -n_query:].mT
+    lengths = diagonal(cosines)[..., -n_query:, None] - 2 * to_mean + shares @ to_mean
+    return (asked[..., :-n_query] - of_mean[..., :-n_query]) * lengths.clamp_min(0.01).rsqrt()
 
 
 def _pattern(kernels: Tensor) -> Tensor:

@@ -69,7 +69,7 @@ class Sources:
 
     @classmethod
     def read(cls, task: ScoredTask) -> "Sources":
-        support, blocks = Support(task.one_hot), []
+        support, blocks = Support(task.one_hot if task.guesses is None else task.guesses), []
         scores = torch.cat([task.support_scores, task.query_scores], 1)
         held_out = task.held_out.to(scores.dtype).mean(1)
         for source, width in enumerate(task.layout.feature_sizes or [0] * scores.shape[2]):

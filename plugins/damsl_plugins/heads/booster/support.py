@@ -16,7 +16,7 @@ PENALTY = 0.3
 @dataclass(frozen=True)
 class Support:
     one_hot: Tensor
-    """[batch, support, n_way]"""
+    """[batch, support, n_way]. The row of an image that only has a guess is soft."""
 
     @property
     def size(self) -> int:

@@ -14,26 +14,33 @@ from damsl_plugins.heads.booster.layers import (
     margin,
     root_mean_square,
 )
+from damsl_plugins.heads.booster.overview import Overview
 from damsl_plugins.heads.booster.support import Support
 
 LEAST_LOG_CHANCE = -15.0
 LEAST_SHARE = 0.02
 """Added to the share of a row's neighbours in a class, so that none is not minus infinity."""
-SIZES = 10, 4, 22, 11
+SIZES = 10, 5, 29, 11
 """Votes, and measures of cells, of queries and of classes."""
 
 
-def soft_labels(answer: Answer, graph: Graph, support: Support) -> Tensor:
+def _soft_labels(answer: Answer, graph: Graph, support: Support) -> Tensor:
     """[batch, rows, n_way]: the labels, then the guesses, as far as each query has a say."""
     say = answer.say * (-answer.stranger).sigmoid() * graph.speaks[:, support.size :]
     return torch.cat([support.one_hot, answer.logits.softmax(-1) * say[..., None]], 1)
 
 
 def evidence_together(
-    first: Answer, last: Answer, graph: Graph, support: Support, even: Clusters, free: Clusters
+    first: Answer,
+    last: Answer,
+    graph: Graph,
+    support: Support,
+    overview: Overview,
+    even: Clusters,
+    free: Clusters,
 ) -> Evidence:
     n, n_way = support.size, support.n_way
-    labels, speaks = soft_labels(last, graph, support), graph.speaks[:, n:]
+    labels, speaks = _soft_labels(last, graph, support), graph.speaks[:, n:]
     mass = labels.sum(1, keepdim=True)
     evened = labels / mass * mass.mean(2, keepdim=True)  # No class outvotes another by its size.
     strangers = pad(last.stranger.sigmoid(), (n, 0))[..., None]
@@ -48,7 +55,6 @@ def evidence_together(
     raw = {
         "close regression": graph.operators["close regression"] @ labels,
         "smooth regression": graph.operators["smooth regression"] @ evened,
-        "class means": to_means,
     }
     levelled = {name: about_row_mean(values) for name, values in raw.items()}
     levelled = {name: values / root_mean_square(values) for name, values in levelled.items()}
@@ -70,11 +76,13 @@ def evidence_together(
             "near neighbours": about_row_mean((near[:, n:, :n_way] + LEAST_SHARE).log()),
             "far neighbours": about_row_mean((far[:, n:, :n_way] + LEAST_SHARE).log()),
             "paths from the labelled images": about_row_mean((reached + 0.1).log()),
+            "regression without the drift": 10 * overview.steady,
             **{name: 2 * values[:, n:] for name, values in levelled.items()},
         },
         of_cells={
             "even clusters' guess": 2 * even.logits.softmax(-1),
             "free clusters' guess": 2 * free.logits.softmax(-1),
+            "membership": 4 * overview.membership,
             "last guess": 2 * guesses,
             "cosine beside the class's usual one": 4 * (to_means[:, n:] - usual),
         },
@@ -85,6 +93,7 @@ def evidence_together(
             "that, over all queries": ((even.fit - free.fit) * n_speaker).asinh(),
             "push that even clusters need": even.offsets[:, 0].std(1, keepdim=True),
             "unevenness of the free clusters": 2 * free.shares.log().std(1, keepdim=True),
+            **overview.measures,
             "stranger at first": first.stranger / 3,
             "stranger at last": last.stranger / 3,
             "strangers among near neighbours": 3 * near[:, n:, -1],
@@ -112,10 +121,7 @@ def evidence_together(
             "queries": (counts + 0.5).clamp(max=60).log() - 2,
             "unevenness of the classes": 2 * shares.log().std(1, keepdim=True),
             "tightness": 4 * about_row_mean(lengths),
-            "fit of its labelled images": (levelled["class means"][:, :n] * support.averaging).sum(
-                1
-            )
-            / n_way**0.5,
+            "fit of its labelled images": 4 * (to_means[:, :n] * support.averaging).sum(1),
             "first chance of its queries": 3 * (of_members * first_chances.exp()).sum(1) - 1,
         },
     )
