@@ -96,14 +96,14 @@ def test_an_image_of_the_pool_does_not_confirm_its_own_guess(booster, labelled, 
     assert same.sum() >= len(taught.model_.fitted.pool) > 30
 
 
-def test_strangers_doubts_and_a_glut_of_one_class_are_not_kept():
+def test_doubtful_images_are_kept_but_strangers_and_a_glut_of_one_class_are_not():
     guesses = np.repeat([0, 1, 2, 1, 2], [200, 4, 4, 5, 5])
     probabilities = np.eye(3)[guesses] * 0.85 + 0.05
     probabilities[-5:] = [0.3, 0.3, 0.4]
     unknown = np.repeat([0.1, 0.9, 0.1], [208, 5, 5])
     kept = choose(Answers(probabilities, unknown), np.array([1, 1, 1]))
-    assert max(kept) < 208
-    assert np.bincount(guesses[kept]).tolist() == [9, 4, 4]
+    assert not set(kept) & set(range(208, 213))
+    assert np.bincount(guesses[kept]).tolist() == [MOST_A_CLASS, 4, 9]
 
 
 @pytest.mark.parametrize("shots", [1, 50, 58, 60])

@@ -88,7 +88,7 @@ class Model(Contents):
         """Why it learnt nothing from the `count` unlabelled images that it was given, if so."""
         if not count or self.fitted.pool or any(p.traits.unlabelled for p in self.recipe.parts):
             return []
-        reason = "it was sure enough of none of them"
+        reason = "they all seem to be of no labelled class"
         if not self.fitted.has_inductive_mode:
             reason = f"the recipe {self.recipe.name} cannot use them"
         elif not can_teach(self.fitted):

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from scipy.optimize import minimize_scalar
 from torch.nn.functional import cross_entropy
 
 from damsl_toolkit.pipeline.fitted import Fitted, Reader
@@ -16,12 +15,8 @@ MOST_SUPPORT = 600
 """Labelled and kept images together. Of more, the booster would drop some of a person's."""
 MOST_A_CLASS = 30
 """More guesses add little, and would drown the labels."""
-LEAST_PROBABILITY = 0.6
-"""Of a guess that is kept. On the development sets 0.5 suits even pools, and 0.7 lopsided ones."""
-MOST_UNEVEN = 2
-"""No class grows past this many times the median class, or a lopsided pool would favour one."""
-SHARPNESS_RANGE = 0.05, 1.0
-"""Guesses can only make the head too sure."""
+SHARPNESS_RANGE = 0.05, 4.0
+"""Wide enough for the best factor, and bounded for a pool whose guesses are all certain."""
 
 
 def can_teach(fitted: Fitted) -> bool:
@@ -51,7 +46,7 @@ def choose(answers: Answers, shots: np.ndarray) -> list[int]:
     """
     guesses, top = answers.probabilities.argmax(1), answers.probabilities.max(1)
     known = _known(answers)
-    candidates = np.flatnonzero((known > 0.5) & (top > LEAST_PROBABILITY))
+    candidates = np.flatnonzero(known > 0.5)
     candidates = candidates[np.argsort(-(top * known)[candidates], kind="stable")]
     available = np.bincount(guesses[candidates], minlength=len(shots))
     kept: list[int] = []
@@ -64,8 +59,7 @@ def choose(answers: Answers, shots: np.ndarray) -> list[int]:
 def _quotas(available: np.ndarray, shots: np.ndarray) -> np.ndarray:
     """[n_way]: fills the classes up to one size, the largest that the limits allow."""
     available = np.minimum(available, MOST_A_CLASS)
-    usual = np.quantile(shots + available, 0.5, method="lower")  # Of two classes, the smaller.
-    for size in range(MOST_UNEVEN * int(usual), 0, -1):
+    for size in range((shots + available).max(), 0, -1):
         quotas = np.clip(size - shots, 0, available)
         if (shots + quotas).sum() <= MOST_SUPPORT:
             return quotas
@@ -82,6 +76,8 @@ def _sharpness(fitted: Fitted, everything: Pool, kept: list[int], known: np.ndar
 
     Each half of the images is answered with what is kept of the other. Every class weighs the same.
     """
+    from scipy.optimize import minimize_scalar  # It takes 0.4 s, which `predict` need not wait.
+
     if len(everything) < 2:
         return 1.0
     logits = torch.empty_like(everything.guesses)

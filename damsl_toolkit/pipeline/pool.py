@@ -24,7 +24,7 @@ class Pool:
     """[images, n_way]: the probabilities that they got as a batch."""
     digests: Sequence[str]
     sharpness: float = 1.0
-    """Multiplies the head's logits, since the head takes the guesses for certain."""
+    """Multiplies the head's logits, so that they are as sure as the guesses were."""
 
     def __len__(self) -> int:
         return len(self.digests)
