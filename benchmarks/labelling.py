@@ -13,13 +13,13 @@ from common import REPORTED_SEED, THE_FIVE, data, print_header, print_row
 
 from damsl_registry.labels import UNKNOWN
 from damsl_registry.left_out import LeftOut
-from damsl_toolkit.apply import likeness, sampling
 from damsl_toolkit.apply.answer_table import AnswerTable
+from damsl_toolkit.apply.assessment.threshold import Checked
 from damsl_toolkit.apply.labelled import Examples
+from damsl_toolkit.apply.labelling import likeness, sampling
+from damsl_toolkit.apply.labelling.suggesting import suggest_images
 from damsl_toolkit.apply.model import Model
 from damsl_toolkit.apply.reading import Backbones
-from damsl_toolkit.apply.suggesting import suggest_images
-from damsl_toolkit.apply.threshold import Checked
 from damsl_toolkit.data.datasets import open_data
 from damsl_toolkit.recipes.resolving import Changes, resolve_one
 from damsl_toolkit.runtime.progress import console

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from conftest import write_digits
 
-from damsl_toolkit.apply.threshold import Checked
+from damsl_toolkit.apply.assessment.threshold import Checked
 
 ANSWERS = """path,label,confidence,cat,dog
 a.png,cat,0.9,0.9,0.1

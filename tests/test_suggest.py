@@ -9,8 +9,8 @@ import pytest
 from conftest import write_digits
 from PIL import Image
 
-from damsl_toolkit.apply import sampling, suggesting
-from damsl_toolkit.apply.coverage import choose_covering
+from damsl_toolkit.apply.labelling import sampling, suggesting
+from damsl_toolkit.apply.labelling.coverage import choose_covering
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ from damsl_registry.left_out import LeftOut
 from damsl_registry.tables import cell_text, guard_formula
 from damsl_toolkit import FewShotClassifier, ScoreBooster, UserError
 from damsl_toolkit.apply.inputs import find_images
-from damsl_toolkit.apply.score_file import read_scores
+from damsl_toolkit.apply.scores.score_file import read_scores
 from damsl_toolkit.data.datasets import open_data
 from damsl_toolkit.data.labels import plain_labels
 from damsl_toolkit.data.pictures import Picture

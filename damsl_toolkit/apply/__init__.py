@@ -1,1 +1,1 @@
-"""`fit`, `predict` and `boost`: the pipeline on a user's own images or scores."""
+"""The pipeline on a user's own images or scores, from choosing labels to an exported model."""

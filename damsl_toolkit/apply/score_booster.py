@@ -11,10 +11,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor
 
 from damsl_registry import UserError
-from damsl_toolkit.apply.boosting import Boosting
-from damsl_toolkit.apply.feature_file import LARGEST_FEATURE
 from damsl_toolkit.apply.labelled import number_classes
-from damsl_toolkit.apply.score_columns import column_names, columns_of, in_fitted_order, titles_of
+from damsl_toolkit.apply.scores.boosting import Boosting
+from damsl_toolkit.apply.scores.feature_file import LARGEST_FEATURE
+from damsl_toolkit.apply.scores.score_columns import (
+    column_names,
+    columns_of,
+    in_fitted_order,
+    titles_of,
+)
 from damsl_toolkit.data.labels import plain_labels
 from damsl_toolkit.runtime.guard import guarded
 

@@ -11,7 +11,7 @@ from damsl_toolkit.cli.data_options import open_early, print_notes
 from damsl_toolkit.cli.printing import print_json, print_table
 
 if TYPE_CHECKING:
-    from damsl_toolkit.apply.assessing import Assessment, Cut, Share
+    from damsl_toolkit.apply.assessment.assessing import Assessment, Cut, Share
 
 MOST_COLUMNS = 12
 """With more classes a confusion table fits no terminal, so its commonest mistakes are listed."""
@@ -37,9 +37,9 @@ def assess(
 
     Example: damsl-toolkit assess answers.csv check-labels.csv --precision 0.95
     """
-    from damsl_toolkit.apply.answer_file import AnswerFile
-    from damsl_toolkit.apply.assessing import assess_answers
-    from damsl_toolkit.apply.checked_labels import checks_in_folders, pair, read_checks
+    from damsl_toolkit.apply.assessment.answer_file import AnswerFile
+    from damsl_toolkit.apply.assessment.assessing import assess_answers
+    from damsl_toolkit.apply.assessment.checked_labels import checks_in_folders, pair, read_checks
     from damsl_toolkit.apply.fitted_images import FittedImages
 
     if precision is not None and not 0 < precision < 1:

@@ -27,8 +27,8 @@ def boost(
     """
     import numpy as np
 
-    from damsl_toolkit.apply.feature_file import read_features
-    from damsl_toolkit.apply.score_file import UNLABELLED, read_scores
+    from damsl_toolkit.apply.scores.feature_file import read_features
+    from damsl_toolkit.apply.scores.score_file import UNLABELLED, read_scores
     from damsl_toolkit.storage.output import check_output, write_csv
 
     check_output(output, *filter(None, (scores, features)))
@@ -42,7 +42,7 @@ def boost(
     import torch
 
     from damsl_toolkit.apply.answer_table import AnswerTable
-    from damsl_toolkit.apply.boosting import Boosting
+    from damsl_toolkit.apply.scores.boosting import Boosting
     from damsl_toolkit.pipeline.heads import Answers
     from damsl_toolkit.runtime.progress import progress_bar
 

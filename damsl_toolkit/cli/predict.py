@@ -62,8 +62,8 @@ def predict(
         check_folder(sort)
 
     from damsl_toolkit.apply.answer_table import AnswerTable
-    from damsl_toolkit.apply.earlier_labels import keep_earlier_labels
-    from damsl_toolkit.apply.labelling_page import least_certain, write_labelling_page
+    from damsl_toolkit.apply.labelling.earlier_labels import keep_earlier_labels
+    from damsl_toolkit.apply.labelling.page import least_certain, write_labelling_page
     from damsl_toolkit.apply.model import Model
     from damsl_toolkit.data.pictures import Picture, decode_alike, reading_notes
     from damsl_toolkit.runtime.progress import progress_bar

@@ -44,11 +44,11 @@ def suggest(
 
     Example: damsl-toolkit suggest photos/ -n 20 -o round1.html
     """
-    from damsl_toolkit.apply.earlier_labels import keep_earlier_labels
     from damsl_toolkit.apply.fitted_images import FittedImages
     from damsl_toolkit.apply.inputs import find_images
-    from damsl_toolkit.apply.labelling_page import Card, write_labelling_page
-    from damsl_toolkit.apply.sampling import Sample
+    from damsl_toolkit.apply.labelling.earlier_labels import keep_earlier_labels
+    from damsl_toolkit.apply.labelling.page import Card, write_labelling_page
+    from damsl_toolkit.apply.labelling.sampling import Sample
     from damsl_toolkit.data.decoding import Decoding
     from damsl_toolkit.storage.output import check_output, write_csv
 
@@ -69,8 +69,8 @@ def suggest(
         sample = Sample.draw(pictures, count, digests, left_out, CHECKING_SEED, distinct=False)
         chosen = sample.pictures
     else:
+        from damsl_toolkit.apply.labelling.suggesting import suggest_images
         from damsl_toolkit.apply.model import Model
-        from damsl_toolkit.apply.suggesting import suggest_images
 
         source = _open(model, recipe or "standard", plugins, device)
         if isinstance(source, Model):

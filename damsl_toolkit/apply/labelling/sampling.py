@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from damsl_registry.left_out import LeftOut
-from damsl_toolkit.apply.likeness import miniature
+from damsl_toolkit.apply.labelling.likeness import miniature
 from damsl_toolkit.data.pictures import Picture, UnreadableImage
 
 

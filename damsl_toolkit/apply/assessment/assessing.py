@@ -9,9 +9,9 @@ from scipy.stats import binomtest, hypergeom, ks_2samp
 
 from damsl_registry.errors import some
 from damsl_registry.labels import UNKNOWN
-from damsl_toolkit.apply.answer_file import AnswerFile
-from damsl_toolkit.apply.checked_labels import Pairs
-from damsl_toolkit.apply.threshold import CERTAINTY, Checked, fewest_answers
+from damsl_toolkit.apply.assessment.answer_file import AnswerFile
+from damsl_toolkit.apply.assessment.checked_labels import Pairs
+from damsl_toolkit.apply.assessment.threshold import CERTAINTY, Checked, fewest_answers
 
 BY_CHANCE = 0.001
 """Checked images that a random draw would give more rarely than this are taken to be picked."""

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.stats import rankdata
 
 from damsl_registry.left_out import LeftOut
-from damsl_toolkit.apply import likeness
-from damsl_toolkit.apply.coverage import choose_covering
+from damsl_toolkit.apply.labelling import likeness
+from damsl_toolkit.apply.labelling.coverage import choose_covering
+from damsl_toolkit.apply.labelling.sampling import Sample
 from damsl_toolkit.apply.model import Model
 from damsl_toolkit.apply.reading import Backbones
-from damsl_toolkit.apply.sampling import Sample
 from damsl_toolkit.data.pictures import Picture
 from damsl_toolkit.runtime.progress import progress_bar
 

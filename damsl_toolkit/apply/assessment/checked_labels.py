@@ -15,7 +15,7 @@ from damsl_registry.labels import UNKNOWN, UNREADABLE, Declared
 from damsl_registry.left_out import LeftOut
 from damsl_registry.paths import locate_existing
 from damsl_registry.tables import cell_text, read_table
-from damsl_toolkit.apply.answer_file import AnswerFile
+from damsl_toolkit.apply.assessment.answer_file import AnswerFile
 from damsl_toolkit.apply.fitted_images import FittedImages
 from damsl_toolkit.apply.sorting import folder_names
 from damsl_toolkit.storage.identity import digest_file

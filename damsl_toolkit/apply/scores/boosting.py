@@ -9,7 +9,7 @@ from torch import Tensor
 
 from damsl_registry import Traits
 from damsl_registry.contracts import Backbone, FineTuner, Images, Scores
-from damsl_toolkit.apply.given_scores import GivenScores
+from damsl_toolkit.apply.scores.given_scores import GivenScores
 from damsl_toolkit.pipeline.chunks import Chunk
 from damsl_toolkit.pipeline.components import check_ways
 from damsl_toolkit.pipeline.fitted import Fitted

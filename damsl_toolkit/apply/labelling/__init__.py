@@ -1,0 +1,1 @@
+"""`suggest`: which images to label, and the page to label them on."""

@@ -1,0 +1,1 @@
+"""What `boost` and `ScoreBooster` share: the pipeline on scores and embeddings."""
