@@ -50,12 +50,12 @@ def without_votes(*words: str) -> AbstractContextManager:
 PARTS = {
     "nothing": nullcontext,
     "weighing the sources": equal_trust,
-    "all four rounds": lambda: answers_up_to(1),
-    "the second look and its two rounds": lambda: answers_up_to(1 + network.ROUNDS_ON_A_GRAPH),
+    "all three rounds": lambda: answers_up_to(1),
+    "the last two rounds": lambda: answers_up_to(2),
+    "the last round": lambda: answers_up_to(3),
     "the votes of k-means": lambda: without_votes("clusters"),
     "the votes of regression": lambda: without_votes("regression"),
     "the votes of neighbours and paths": lambda: without_votes("neighbours", "paths"),
-    "the vote of class means": lambda: without_votes("class means"),
 }
 
 

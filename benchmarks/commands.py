@@ -11,11 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import typer
-from common import CLI, data, measure, print_header, print_row
+from common import CLI, data, link, measure, print_header, print_row
 
 from damsl_registry.files import image_files
+from damsl_toolkit.storage.identity import digest_file
 
 FIT = "damsl_toolkit.FewShotClassifier().fit('labelled').predict('{}')"
+SORTING = ["--sort", "sorted", "--html", "page.html"]
 BOOST = """import pandas
 rows = pandas.read_csv('{}.csv', index_col=0); known = rows.dropna()
 damsl_toolkit.ScoreBooster().fit(known.iloc[:, 1:], known.label).predict(rows.iloc[:, 1:])"""
@@ -23,13 +25,6 @@ damsl_toolkit.ScoreBooster().fit(known.iloc[:, 1:], known.label).predict(rows.il
 
 def python(code: str) -> list[str]:
     return [sys.executable, "-c", f"import damsl_toolkit\n{code}"]
-
-
-def link(folder: str, files: list[str]) -> str:
-    for file in map(Path, files):
-        (own := Path(folder, file.parent.name)).mkdir(parents=True, exist_ok=True)
-        (own / file.name).symlink_to(file)
-    return folder
 
 
 def write_scores(count: int) -> int:
@@ -65,11 +60,11 @@ def demo() -> None:
 
 
 def episodes() -> None:
-    skin, counts = str(data("isic2018")), (60, 600)
+    skin, counts = str(data("isic2018")), (30, 300)
     evaluate = [
         [*CLI, "evaluate", "fast", "--data", skin, "--episodes", n, "--out", n] for n in counts
     ]
-    row("`evaluate fast` on isic2018, 60 episodes", *evaluate)
+    row("`evaluate fast` on isic2018, 30 episodes", *evaluate)
     measure(evaluate[0], Path("home").absolute())
     row(
         "`evaluate()`, the same",
@@ -102,23 +97,49 @@ def own_images() -> None:
     satellite = list(image_files(data("eurosat")))
     link("labelled", satellite[:1500:60])
     link("more", satellite[:1500:6])
-    others = [*satellite, *image_files(data("cifar100"))]
-    folders = [link(f"images{n}", others[:n]) for n in (1000, 10_000)]
+    folders = [link(f"images{n}", satellite[1 : 1500 : 1500 // n]) for n in (50, 500)]
     row("`fit`, 25 images", *([*CLI, "fit", f, "-o", f"{f}.damsl"] for f in ("labelled", "more")))
-    row(
-        "`predict`, 1,000 images",
-        *([*CLI, "predict", "labelled.damsl", f, "-o", "out.csv"] for f in folders),
-    )
-    row("`FewShotClassifier`, fit 25, predict 1,000", *(python(FIT.format(f)) for f in folders))
+    pooled = [[*CLI, "fit", "labelled", "--unlabelled", f, "-o", "pool.damsl"] for f in folders]
+    row("`fit --unlabelled`, 25 and 50 images", *pooled)
+    row("`suggest` from 50 images", *([*CLI, "suggest", f, "-o", "page.html"] for f in folders))
+    predict = [[*CLI, "predict", "labelled.damsl", f, "-o", f"{f}.csv"] for f in folders]
+    row("`predict --sort --html`, 50 images", *([*c, *SORTING] for c in predict))
+    row("`assess` of those answers", *([*CLI, "assess", f"{f}.csv", f] for f in folders))
+    row("`FewShotClassifier`, fit 25, predict 50", *(python(FIT.format(f)) for f in folders))
+    models = "labelled.damsl", "more.damsl"
+    row("`export`, 25 labels", *([*CLI, "export", m, "-o", "model.onnx"] for m in models))
+
+
+def many_classes() -> None:
+    """The backbones of `standard` on tiny images: their features are as wide, and cost little."""
+    files = sorted(image_files(data("tiny_imagenet")))
+    distinct = list({digest_file(file): file for file in files}.values())
+    tiny = ["--set", "encoders.0.backbone.size=32", "--set", "encoders.1.backbone.size=28"]
+    fits, predictions = [], []
+    for ways in (100, 1000):
+        for number, file in enumerate(distinct[: 20 * ways : 2]):
+            (own := Path(f"ways{ways}", str(number // 10))).mkdir(parents=True, exist_ok=True)
+            (own / Path(file).name).symlink_to(file)
+        queries = link(f"queries{ways}", distinct[1 : 20 * ways : 20])
+        fits.append([*CLI, "fit", f"ways{ways}", *tiny, "--no-validate", "-o", f"{ways}.damsl"])
+        predictions.append([*CLI, "predict", f"{ways}.damsl", queries, "-o", "out.csv"])
+    row("`fit --no-validate`, 100 classes of 10 labels, at 32 px", *fits)
+    row("`predict` with that model, one image a class", *predictions)
 
 
 def scores() -> None:
-    counts = [write_scores(count) for count in (10_000, 100_000)]
+    counts = [write_scores(count) for count in (3000, 30_000)]
     row(
-        "`boost`, 10,000 rows of 10 classes",
+        "`boost`, 3,000 rows of 10 classes",
         *([*CLI, "boost", f"{n}.csv", "-o", "out.csv"] for n in counts),
     )
-    row("`ScoreBooster`, the same", *(python(BOOST.format(n)) for n in counts))
+    for count in counts:
+        np.save(f"{count}.npy", np.random.default_rng(0).normal(size=(100 + count, 64)))
+    row(
+        "`boost --features`, the same with 64 features",
+        *([*CLI, "boost", f"{n}.csv", "--features", f"{n}.npy", "-o", "out.csv"] for n in counts),
+    )
+    row("`ScoreBooster`, the same without features", *(python(BOOST.format(n)) for n in counts))
 
 
 def large_folder() -> None:
@@ -137,9 +158,8 @@ def large_folder() -> None:
 
 
 def main(only: list[str] = typer.Argument(None)) -> None:  # noqa: B008
-    parts = {
-        p.__name__: p for p in (quick, demo, episodes, training, own_images, scores, large_folder)
-    }
+    every = quick, demo, episodes, training, own_images, many_classes, scores, large_folder
+    parts = {part.__name__: part for part in every}
     os.environ["DAMSL_TEST_DATA"] = str(data(""))
     print_header("Whole processes on an empty store", ["Entry point", "Small", "Ten times larger"])
     with tempfile.TemporaryDirectory() as folder:

@@ -14,7 +14,7 @@ import psutil
 
 THE_FOUR = ["eurosat", "cropdisease", "isic2018", "chestx"]
 THE_FIVE = ["trashnet", "dtd10", "blood_cells", "sketches_pacs", "aerial_rsscn7"]
-REPORTED_SEED = 2031
+REPORTED_SEED = 2032
 """Used for reported figures only."""
 CLI = [sys.executable, "-m", "damsl_toolkit"]
 
@@ -23,6 +23,14 @@ def data(name: str) -> Path:
     if "DAMSL_TEST_DATA" not in os.environ:
         sys.exit("Set DAMSL_TEST_DATA to the folder that holds eurosat/CLASS/IMAGE and the others.")
     return Path(os.environ["DAMSL_TEST_DATA"]).resolve() / name
+
+
+def link(folder: str, files: list[str]) -> str:
+    """Make class folders of links to these files."""
+    for file in map(Path, files):
+        (own := Path(folder, file.parent.name)).mkdir(parents=True, exist_ok=True)
+        (own / file.name).symlink_to(file)
+    return folder
 
 
 @dataclass(frozen=True)

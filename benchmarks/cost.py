@@ -4,42 +4,17 @@ python benchmarks/cost.py [--images 64]
 """
 
 import time
-from collections.abc import Callable
-from pathlib import Path
+from functools import partial
 
-import timm
+import baseline_script
 import torch
 import typer
 from common import data, print_header, print_row
-from PIL import Image
-from torchvision.transforms import v2
 
 from damsl_toolkit import FewShotClassifier
 from damsl_toolkit.runtime.startup import own_process
 
-BATCH, N_LABELLED = 32, 10
-
-
-def baseline() -> Callable[[list[Path]], object]:
-    """The backbone's part alone. Logistic regression adds microseconds."""
-    name = "vit_small_patch14_dinov2.lvd142m"
-    model = timm.create_model(name, pretrained=True, img_size=224).eval()
-    colours = model.pretrained_cfg["mean"], model.pretrained_cfg["std"]
-    prepare = v2.Compose(
-        [
-            v2.Resize((224, 224)),
-            v2.ToImage(),
-            v2.ToDtype(torch.float32, True),
-            v2.Normalize(*colours),
-        ]
-    )
-
-    @torch.no_grad()
-    def embed(files: list[Path]) -> object:
-        pixels = torch.stack([prepare(Image.open(file).convert("RGB")) for file in files])
-        return [model(batch) for batch in pixels.split(BATCH)]
-
-    return embed
+N_LABELLED = 10
 
 
 def main(images: int = 64) -> None:
@@ -52,7 +27,7 @@ def main(images: int = 64) -> None:
     costs = {}
     for name in ("baseline", "fast", "standard", "best"):
         if name == "baseline":
-            answer = baseline()
+            answer = partial(baseline_script.embed, baseline_script.network())
             answer(labelled)  # As `fit` does for the others, this warms the network up.
         else:
             classifier = FewShotClassifier(name, overrides={"precision": "float32"}, device="cpu")

@@ -1,7 +1,7 @@
-"""Exported files beside `predict --inductive`, with 5 labels a class: labels, accuracy and time.
+"""Exported files beside `predict --inductive`, with 5 labels a class: labels and accuracy.
 
 python -m venv bare && bare/bin/pip install onnxruntime numpy pillow
-OMP_NUM_THREADS=1 python benchmarks/exported.py --python bare/bin/python
+python benchmarks/exported.py --python bare/bin/python
 """
 
 import csv
@@ -10,13 +10,10 @@ import random
 import subprocess
 import sys
 import tempfile
-import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
 import typer
@@ -31,18 +28,14 @@ from damsl_toolkit.evaluation.statistics import paired_difference, with_interval
 from damsl_toolkit.runtime.workspace import Workspace
 
 SHOTS = 5
-TIMED = 8
-"""Images of each domain that torch is timed on."""
 FORMS = ["float32", "int8"]
-
-seconds: dict[str, list[float]] = defaultdict(list)
 
 
 def main(
     domains: list[str] = typer.Argument(None),  # noqa: B008
     python: str = typer.Option(sys.executable, help="Runs the exported files."),
     recipe: str = "standard",
-    queries: int = 120,
+    queries: int = 100,
 ) -> None:
     same = [f"Same label, {form}" for form in FORMS]
     right = ["Right, `predict`", *(f"Right, {form}" for form in FORMS)]
@@ -55,13 +48,10 @@ def main(
             folder, model = Path(temporary), Path(temporary, "model.damsl")
             classifier = FewShotClassifier(recipe, inductive=True, device="cpu")
             classifier.fit(labelled, [file.parent.name for file in labelled]).save(model)
-            with timed("ms an image, torch", 1000 / TIMED):
-                classifier.predict([file.read_bytes() for file in files[:TIMED]])
             answers = {"predict": predicted(model, files)}
             export(model, translations)
             for form in FORMS:
                 answers[form] = run_exported(python, folder / f"{form}.onnx", files)
-                seconds[f"ms an image, {form}"].append(1000 * answers[form]["seconds"] / len(files))
         row = {
             f"same {form}": np.equal(answers[form]["labels"], answers["predict"]["labels"])
             for form in FORMS
@@ -77,8 +67,6 @@ def main(
     points = {form: [100.0 * hit for hit in own] for form, own in hits.items()}
     differences = [paired_difference(points[form], points["predict"]) for form in FORMS]
     print_row(*(with_interval(*difference, signed=True) for difference in differences))
-    print_header("CPU time", seconds)
-    print_row(*map(fmean, seconds.values()))
 
 
 def split(name: str, queries: int) -> tuple[list[Path], list[Path]]:
@@ -108,26 +96,16 @@ def export(file: Path, translations: dict[str, Translation]) -> None:
     if translations:
         head = head_graph(model.fitted.inductive())
     else:
-        with timed("s to translate"):
-            translations["float32"] = Translation.of(model)
-        with timed("s to quantise"):
-            translations["int8"] = translations["float32"].in_int8()
+        translations["float32"] = Translation.of(model)
+        translations["int8"] = translations["float32"].in_int8()
         head = translations["float32"].head
     for form in FORMS:
-        with timed(f"s to check and write {form}"):
-            write(file.with_name(f"{form}.onnx"), model, replace(translations[form], head=head))
+        write(file.with_name(f"{form}.onnx"), model, replace(translations[form], head=head))
 
 
 def run_exported(python: str, model: Path, files: list[Path]) -> dict:
     script = Path(__file__).with_name("exported_labels.py")
     return json.loads(subprocess.check_output([python, "-I", script, model, *files]))
-
-
-@contextmanager
-def timed(what: str, factor: float = 1.0) -> Iterator[None]:
-    started = time.process_time()
-    yield
-    seconds[what].append(factor * (time.process_time() - started))
 
 
 if __name__ == "__main__":

@@ -198,9 +198,12 @@ def lopsided(count: int) -> None:
 
 
 def many_classes(count: int) -> None:
-    """All of cifar100's classes, 50 queries of each. One episode has 5,000 answers."""
+    """All of cifar100's classes, 50 queries of each. One episode has 5,000 answers.
+
+    The recipe is `fast`, since these images have only 32 px.
+    """
     images = domain("cifar100", 100, 55)
-    table = table_of(RECIPE, images.dataset.images)
+    table = table_of("fast", images.dataset.images)
     print_header("100 classes", ["Shots", "Inductive", "Default"])
     for shots in (1, 5):
         drawn = episodes(images, shots, 1, ways=100, queries=50)

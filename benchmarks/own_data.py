@@ -72,7 +72,7 @@ def pools(classes: Classes, start: int) -> dict[str, list[str]]:
 
 
 @app.command()
-def pool(domains: list[str] = THE_FIVE, tasks: int = 15, shots: list[int] = [1, 5]) -> None:  # noqa: B006
+def pool(domains: list[str] = THE_FIVE, tasks: int = 30, shots: list[int] = [1, 5]) -> None:  # noqa: B006
     """15 other images a class, each answered on its own."""
     classifier = FewShotClassifier(inductive=True)
     columns = ["Labels a class", "Pool", "Accuracy", "Gain", "Mean confidence"]

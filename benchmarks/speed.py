@@ -1,6 +1,6 @@
 """`make bench`: each speed ratio, with both sides measured in this run on the same cores.
 
-The last line of the output is JSON. Run it on a quiet machine; two cores need about 15 minutes.
+The last line of the output is JSON. Run it on a quiet machine; two cores need about 25 minutes.
 """
 
 import json
@@ -13,13 +13,11 @@ import easyfsl_peer
 import torch
 import typer
 import yaml
-from arms import plan
+from arms import plan, untrained_paper
 from common import CLI, Measured, data, measure, print_header, print_row
 from joblib import cpu_count
-from safetensors.torch import save_file
+from predict_speed import predict_ratios
 
-from damsl_plugins.backbones import ResNet10Options
-from damsl_plugins.backbones.resnet10 import ResNet10
 from damsl_registry.contracts import ScoredTask
 from damsl_toolkit.data.datasets import open_data
 from damsl_toolkit.data.episodes import Sampler, Shape
@@ -39,13 +37,6 @@ FROZEN_SIZE, FROZEN_EPISODES = 128, 600
 class Bench:
     def __init__(self, folder: Path) -> None:
         self.folder, self.ratios = folder, {}
-        self.weights = ["--set", "encoders.*.pretrainer=null"]
-        for number in range(2):  # Time does not depend on what the encoders have learnt.
-            torch.manual_seed(number)
-            save_file(
-                ResNet10(ResNet10Options()).state_dict(), file := folder / f"{number}.safetensors"
-            )
-            self.weights += ["--set", f"encoders.{number}.backbone.weights={file}"]
 
     def report(self, key: str, baseline: object, ours: object, ratio: float) -> None:
         self.ratios[key] = round(ratio, 2)
@@ -55,13 +46,8 @@ class Bench:
         return measure([*CLI, "evaluate", *words, "--data", data("eurosat"), "--json"], home)
 
     def paper(self, recipe: str, size: int, episodes: int, *words: object) -> Measured:
-        changes = [
-            "--set",
-            f"encoders.*.backbone.size={size}",
-            "--set",
-            "head.weights=damsl-pretrained",
-        ]
-        return self.evaluate(recipe, *self.weights, *changes, "--episodes", episodes, *words)
+        untrained = untrained_paper(self.folder, size)
+        return self.evaluate(recipe, *untrained, "--episodes", episodes, *words)
 
     def episodes(self, size: int, n_ours: int) -> None:
         """Seconds an episode from image files, leaving out each side's start-up."""
@@ -176,7 +162,9 @@ class Bench:
         )
 
 
-def main(only: list[str] = typer.Argument(None, help="224, 64, frozen or second.")) -> None:  # noqa: B008
+def main(
+    only: list[str] = typer.Argument(None, help="predict, 224, 64, frozen or second."),  # noqa: B008
+) -> None:
     print_header(
         f"{CORES} cores, {DEVICE}, torch {torch.__version__}",
         ["Figure", "Baseline", "Ours", "Ratio"],
@@ -184,6 +172,7 @@ def main(only: list[str] = typer.Argument(None, help="224, 64, frozen or second.
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder))
         parts = {
+            "predict": lambda: predict_ratios(bench.folder, bench.report),
             "224": lambda: bench.episodes(224, CORES),
             "64": lambda: bench.episodes(64, 2 * CORES),
             "frozen": lambda: (bench.frozen(), bench.heads()),

@@ -30,12 +30,12 @@ from damsl_toolkit.runtime.workspace import Workspace
 
 sys.path.append(str(Path(__file__).parents[1] / "scripts"))  # For the samples that training takes.
 import subsets
+from folders import STRANGER
 
 MOST_IMAGES = defaultdict(lambda: 100, cropdisease=40)
 """Of each class. Only eurosat and cropdisease have more, and DINOv2-B takes 250 ms an image."""
 IN_A_BATCH = 6
 """Episodes. More fall out of the processor's cache."""
-STRANGER = -1
 Table = list[Tensor]
 """[images, d] for each source."""
 
