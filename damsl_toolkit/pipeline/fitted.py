@@ -137,9 +137,8 @@ class Fitted:
         alone = self.inductive()
         support, labels = self.pool.added_to([s.support for s in self.scorers], self.labels)
         task = task_for(alone.part, support, labels, queries, self.class_names)
-        n_labelled = len(self.labels)
-        guesses = torch.cat([task.one_hot[0, :n_labelled], self.pool.guesses.to(task.one_hot)])
-        task = replace(task, guesses=guesses[None])
+        certain = task.one_hot[0, : len(self.labels)]
+        task = replace(task, guesses=torch.cat([certain, self.pool.guesses.to(certain)])[None])
         return self.pool.sharpness * alone.head(task)[0, :, : self.pool.guesses.shape[1]]
 
     def _task(self, queries: Sequence[Scores]) -> ScoredTask:

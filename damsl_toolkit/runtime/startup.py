@@ -8,7 +8,7 @@ import time
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
 SECONDS_BETWEEN_TRIMS = 10
-"""After a trim the memory in use is faulted in again, which takes about a tenth of a second."""
+"""After a trim the memory in use is faulted in again, so trims must be rare."""
 
 _own_process = False
 

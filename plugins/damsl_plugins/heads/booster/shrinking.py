@@ -54,8 +54,9 @@ def merged(task: ScoredTask, network: Network) -> ScoredTask:
 
 def _largest_classes(task: ScoredTask) -> ScoredTask:
     """A task of those classes alone. A support image stands for its queries."""
-    classes = task.one_hot.sum(1).argsort(dim=1, descending=True, stable=True)[:, :SAMPLED_WAYS]
-    members = task.one_hot.take_along_dim(classes[:, None], 2)  # [batch, support, SAMPLED_WAYS]
+    labels = task.one_hot
+    classes = labels.sum(1).argsort(dim=1, descending=True, stable=True)[:, :SAMPLED_WAYS]
+    members = labels.take_along_dim(classes[:, None], 2)  # [batch, support, SAMPLED_WAYS]
     order = _in_turn(task)
     is_member = members.sum(2).gather(1, order)
     order = order.gather(1, is_member.argsort(dim=1, descending=True, stable=True))
