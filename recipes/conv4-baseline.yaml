@@ -14,4 +14,7 @@ encoders:
 head: linear-ensemble
 scales:
   cpu:
-    encoders.0.pretrainer: {epochs: 6, batch_size: 32, schedule: triangle, lr: 2e-3, least_crop: 0.6}
+    encoders.0.pretrainer: &cycle
+      {name: supervised, epochs: 6, batch_size: 32, schedule: triangle, lr: 2e-3, least_crop: 0.6}
+    encoders.0.pretrainer.after: *cycle
+    encoders.0.pretrainer.epochs: 4

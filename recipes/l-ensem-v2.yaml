@@ -18,3 +18,11 @@ scales:
     encoders.*.finetuner.batch_size: 25
     meta_train:
       {episodes: 4000, bank: 400, validation: 20, batch: 2, lr: 5e-3, decay: true, augmented: false}
+  64px:
+    encoders.*.backbone.size: 64
+    encoders.*.pretrainer: {epochs: 7, batch_size: 64, schedule: triangle, least_crop: 0.5}
+    encoders.0.pretrainer.lr: 2e-3
+    encoders.1.pretrainer.weight_decay: 5e-4
+    encoders.*.finetuner.batch_size: 25
+    meta_train:
+      {episodes: 2000, bank: 200, validation: 10, batch: 2, lr: 5e-3, decay: true, start_shots: 5}

@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 
 import damsl_toolkit
 from damsl_toolkit import UserError
+from damsl_toolkit.evaluation.comparisons import fold
 from damsl_toolkit.pipeline.weights import source_classes
 from damsl_toolkit.storage.formats import read_tensors, write_tensors
 from damsl_toolkit.training.checkpoints import Run
@@ -106,6 +107,38 @@ def test_one_head_serves_with_and_without_augmentation(recipe, digits):
     recipes = [recipe("plain", **settings), recipe("aug", **settings, augment={"copies": 1})]
     assert len(train(recipes, digits)) == 1
     assert [r.settings["source"] for r in evaluate(recipes, digits)] == [str(digits)] * 2
+
+
+def test_heads_of_several_seeds_share_one_bank_and_fold_into_one_row(recipe, digits, home):
+    path = recipe(finetuner="linear", head=SMALL_GNN, meta_train=BRIEF)
+    files = train(path, digits, sweep={"meta_train.seed": [1, 2]})
+    first, second = (load_file(file)["last.convolve.lin_root.weight"] for file in files)
+    assert not first.equal(second)
+    assert len(list(home.glob("cache/scores/*/*"))) == BRIEF["bank"] + BRIEF["validation"]
+    results = evaluate(path, digits, sweep={"meta_train.seed": [1, 2]})
+    assert [result.training_seed for result in results] == [1, 2]
+    assert list(map(str, fold(results))) == ["tiny"]
+
+
+def test_a_sweep_of_both_seeds_folds_the_heads_of_each_encoder(recipe, digits):
+    path = recipe(head=SMALL_GNN, meta_train=BRIEF)
+    sweep = {"seed": [0, 1], "meta_train.seed": [1, 2]}
+    train(path, digits, sweep=sweep)
+    folded = fold(evaluate(path, digits, sweep=sweep))
+    assert {str(variant): len(own) for variant, own in folded.items()} == {
+        "tiny[seed=0]": 2,
+        "tiny[seed=1]": 2,
+    }
+
+
+def test_a_head_for_more_shots_starts_from_the_one_for_fewer(recipe, digits, home):
+    settings = BRIEF | {"start_shots": 2, "lr": 1e-4}
+    path = recipe(finetuner="linear", head=SMALL_GNN, meta_train=settings)
+    files = train(path, digits, shots=4)
+    assert [read_tensors(file, "weights")[1]["shots"] for file in files] == [2, 4]
+    start, end = (load_file(file)["last.convolve.lin_root.weight"] for file in files)
+    assert 0 < (end - start).abs().max() < 2.1 * settings["lr"]  # Two of Adam's steps, not four.
+    assert len(list(home.glob("cache/scores/*/*"))) == (2 + 1) + (1 + 1)  # Half the bank.
 
 
 def test_a_published_head_is_marked_and_never_serves_unlabelled_data(cli, recipe, digits, tmp_path):

@@ -29,8 +29,9 @@ class Variant:
         match = re.fullmatch(r"(.*?)\[([\w.*-]+=.*)\]", name)
         if match is None:
             return cls(name)
-        pairs = _options(match[2]).items()
-        return cls(match[1], tuple(pair for pair in pairs if pair[0] != "seed"))
+        swept = _options(match[2])
+        swept.pop("meta_train.seed" if "meta_train.seed" in swept else "seed", None)
+        return cls(match[1], tuple(swept.items()))
 
     def __str__(self) -> str:
         values = ",".join(f"{option}={value}" for option, value in self.swept)
@@ -120,7 +121,11 @@ def _options(text: str) -> dict[str, str]:
 
 
 def _settings_digest(result: Result) -> str:
-    return digest(completed(result.settings) | {"seed": None})
+    """Of all but the training seed."""
+    settings = completed(result.settings)
+    if "seed" in settings.get("meta_train", {}):
+        return digest(settings | {"meta_train": settings["meta_train"] | {"seed": None}})
+    return digest(settings | {"seed": None})
 
 
 def _figures(seeds: Seeds, metric: str, most: int | None) -> dict[int, list[float]]:

@@ -114,8 +114,8 @@ class Result:
 
     @property
     def training_seed(self) -> int:
-        """The recipe's seed. `seed` is that of the episodes."""
-        return self.settings.get("seed", 0)
+        """The head's own seed, or else the recipe's. `seed` is that of the episodes."""
+        return self.settings.get("meta_train", {}).get("seed", self.settings.get("seed", 0))
 
     @property
     def marked_protocol(self) -> str:

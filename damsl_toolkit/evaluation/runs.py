@@ -112,6 +112,8 @@ def _inconsistency(result: Result, is_version_1: bool) -> str | None:
     for cell in result.confusion:
         if len(cell) != 3 or max(cell[:2]) >= len(result.classes) or not 0 < cell[2] < MOST_COUNT:
             return "its confusion does not fit its classes"
+    if not isinstance(result.settings.get("meta_train", {}), dict):
+        return "its recipe's meta_train is no mapping"
     if not isinstance(result.training_seed, int):
         return "its recipe's seed is no number"
     return None

@@ -1,7 +1,8 @@
 """A checked recipe, as plain data that can be sent to a worker or saved."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from math import ceil
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -32,6 +33,20 @@ class MetaTrain(Options):
     """Draw the source episodes from augmented images."""
     finetuner: dict[str, Any] | str = Field(default_factory=dict)
     """Changes to each encoder's fine-tuner while the bank is made."""
+    seed: NonNegativeInt | None = None
+    """Seeds the head alone, so that several heads share their encoders and their bank."""
+    start_shots: PositiveInt | None = None
+    """A head for more shots starts from the head for this many, and takes fewer episodes."""
+
+    def earlier_shots(self, shots: int) -> int | None:
+        """The shots of the head that the one for `shots` starts from, if there is one."""
+        return self.start_shots if self.start_shots and shots > self.start_shots else None
+
+    def for_shots(self, shots: int) -> Self:
+        """A head that starts from another sees as many labelled images as that one did."""
+        share = (self.earlier_shots(shots) or shots) / shots
+        bank = self.bank and ceil(self.bank * share)
+        return self.model_copy(update={"episodes": ceil(self.episodes * share), "bank": bank})
 
 
 class Settings(Options):

@@ -93,7 +93,7 @@ def make_banks(
     finder: WeightsFinder, data: LabelledData, shape: Shape, with_features: Sequence[EncoderSpec]
 ) -> tuple[Bank, Bank]:
     """The bank to train on and the one to validate on."""
-    settings = finder.recipe.settings.meta_train
+    settings = finder.recipe.settings.meta_train.for_shots(shape.shots)
     training, validation = bank_samplers(finder, data, shape)
     size = min(settings.bank or settings.episodes, settings.episodes)
     return (

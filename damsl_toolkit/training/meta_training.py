@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from math import ceil
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -25,10 +26,15 @@ LEAST_PROBABILITY = 1e-12
 """Keeps one sure mistake from making the validation loss infinite."""
 
 
-def meta_train(run: Run, recipe: Recipe, bank: Bank, validation: Bank, shape: Shape) -> Head:
-    """Return the head as it was after the epoch with the lowest validation loss."""
-    settings, part = recipe.settings.meta_train, recipe.head
-    head = build_head(run.workspace, part, bank[0][0].layout, None, run.seed)
+def meta_train(
+    run: Run, recipe: Recipe, bank: Bank, validation: Bank, shape: Shape, start: Path | None
+) -> Head:
+    """Return the head as it was after the epoch with the lowest validation loss.
+
+    `start` holds the weights to begin with, in place of random ones.
+    """
+    settings, part = recipe.settings.meta_train.for_shots(shape.shots), recipe.head
+    head = build_head(run.workspace, part, bank[0][0].layout, start, run.seed)
     if not list(head.parameters()):
         raise UserError(f"The head '{part.name}' is declared trainable but has no parameters.")
     best, batcher = deepcopy(head), Batcher(run.workspace.registry, part, shape)

@@ -1,7 +1,7 @@
 """Works out the stages that recipes need, and runs each of them once."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -35,7 +35,7 @@ class Stage:
     title: str
     finder: WeightsFinder
     built_on: list[Path]
-    """The weights files of the earlier stages that it starts from or is trained on."""
+    """The weights files of the encoders that it starts from or is trained on."""
     work: Callable[[Run], None]
 
 
@@ -121,18 +121,21 @@ class Stages:
         stage = Stage(title, finder, finder.encoder_chain(backbone, pretraining.after), work)
         self.planned.setdefault(finder.encoder_path(backbone, pretraining), stage)
 
-    def _add_head(self, finder: WeightsFinder, shape: Shape) -> None:
+    def _add_head(self, finder: WeightsFinder, shape: Shape) -> Path:
+        """Return its weights file."""
         recipe = finder.recipe
         check_protocol(self.workspace.registry, recipe.head, shape)
         bank_samplers(finder, self._source(finder)[0], shape)  # Fails before any work.
         if recipe.head.traits.features:
             self._with_features += recipe.bank_encoders
+        earlier = recipe.settings.meta_train.earlier_shots(shape.shots)
+        start = self._add_head(finder, replace(shape, shots=earlier)) if earlier else None
         sizes = f"{shape.ways}-way {shape.shots}-shot"
         title = f"{recipe.name}'s head {recipe.head.name}, {sizes}, {shape.protocol}"
-        stage = Stage(
-            title, finder, finder.trained_encoders(), partial(self._train_head, finder, shape)
-        )
-        self.planned.setdefault(finder.head_path(shape.ways, shape.shots, shape.protocol), stage)
+        work = partial(self._train_head, finder, shape, start)
+        target = finder.head_path(shape.ways, shape.shots, shape.protocol)
+        self.planned.setdefault(target, Stage(title, finder, finder.trained_encoders(), work))
+        return target
 
     def _train_encoder(
         self, finder: WeightsFinder, part: Part, pretraining: Pretraining, run: Run
@@ -146,14 +149,16 @@ class Stages:
         settings = {"backbone": part.to_dict(), "pretrainer": pretraining.to_dict()}
         run.finish(backbone, self._source_notes(finder) | {"settings": settings})
 
-    def _train_head(self, finder: WeightsFinder, shape: Shape, run: Run) -> None:
+    def _train_head(
+        self, finder: WeightsFinder, shape: Shape, start: Path | None, run: Run
+    ) -> None:
         recipe = finder.recipe
         bank, validation = make_banks(finder, self._source(finder)[0], shape, self._with_features)
         with progress_bar(f"Bank for {run.title}", bank.size + validation.size, self.shown) as step:
             for _ in self.workers.run(self.workspace, chain(bank.jobs(), validation.jobs())):
                 step(1)
         with computing(self.workers.threads):
-            head = meta_train(run, recipe, bank, validation, shape)
+            head = meta_train(run, recipe, bank, validation, shape, start)
         traits = protocol_traits(self.workspace.registry, shape.protocol)
         notes = {
             "ways": shape.ways,
