@@ -208,9 +208,10 @@ class PictureSet(ImageSet):
                 found = backbone.maps(inputs).contiguous()
             else:
                 found = torch.cat(backbone.depths(inputs), 1)
-        rows = dict(zip(pictures, found[: len(pictures)].float().cpu(), strict=True))
+        own = map(torch.clone, found[: len(pictures)].float().cpu())  # A view would pin its batch.
+        rows = dict(zip(pictures, own, strict=True))
         for key, row in rows.items():
-            self._workspace.memo[key] = row.clone()
+            self._workspace.memo[key] = row
             if self._stored:
                 self._workspace.store.put_tensors(key, {"features": row})
         return rows
