@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from conftest import finish, spawn
 
 from damsl_toolkit.runtime.guard import guarded, seeded
 
@@ -48,6 +49,18 @@ torch.set_flush_denormal(True)
 states.append(state())
 damsl_toolkit.evaluate(recipe, digits, episodes=2, workers=1, seed=2)
 print(json.dumps([*states, state()]))
+"""
+LOGGING_PLUGIN = """
+import atexit, sys
+from damsl_registry import hookimpl
+
+log = open("log.txt", "w")
+log.write("never closed")
+atexit.register(print, "farewell", file=sys.stderr)
+
+@hookimpl
+def damsl_heads():
+    return []
 """
 
 
@@ -93,3 +106,21 @@ def test_threads_get_the_serial_results_and_leave_the_random_stream():
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(gradient, range(6))) == expected
     assert torch.equal(torch.get_rng_state(), stream)
+
+
+def test_the_quick_exit_still_writes_what_a_plugin_left_open(tmp_path):
+    plugin = tmp_path / "logging_plugin.py"
+    plugin.write_text(LOGGING_PLUGIN)
+    ran = finish(spawn("list", "heads", "--plugin", plugin))
+    assert (ran.code, ran.err) == (0, "farewell\n")
+    assert (tmp_path / "log.txt").read_text() == "never closed"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_output_that_cannot_be_written_is_an_error():
+    command = [sys.executable, "-m", "damsl_toolkit", "show", "fast"]
+    buffered = os.environ | {"PYTHONUNBUFFERED": ""}
+    with open("/dev/full", "w") as full:
+        ran = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, env=buffered)
+    assert ran.returncode != 0
+    assert "No space left" in ran.stderr

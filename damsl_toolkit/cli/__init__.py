@@ -69,7 +69,8 @@ def spread_shots(words: list[str]) -> list[str]:
 def main() -> None:
     own_process()
     if isinstance(sys.stdout, TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # Line by line, since a failure to write at the very exit would go unsaid.
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     try:
         app(spread_shots(sys.argv[1:]), prog_name="damsl-toolkit")
     except Exception as error:
