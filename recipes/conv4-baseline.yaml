@@ -14,7 +14,10 @@ encoders:
 head: linear-ensemble
 scales:
   cpu:
+    # Three cycles of the rate, of 6, 4 and 3 epochs.
     encoders.0.pretrainer: &cycle
       {name: supervised, epochs: 6, batch_size: 32, schedule: triangle, lr: 2e-3, least_crop: 0.6}
+    encoders.0.pretrainer.epochs: 3
     encoders.0.pretrainer.after: *cycle
-    encoders.0.pretrainer.epochs: 4
+    encoders.0.pretrainer.after.epochs: 4
+    encoders.0.pretrainer.after.after: *cycle
