@@ -203,7 +203,7 @@ def test_a_local_timm_file_replaces_the_hub(recipe, digits):
         (["fast", "--baseline", "best"], "Unknown baseline 'best'"),
         (["fast", "--protocol", "dirichlett"], "Did you mean 'dirichlet'"),
         (["fast", "--device", "abacus"], "not available"),
-        (["damsl-v2", "--scale", "gpu"], "Choose from: cpu"),
+        (["damsl-v2", "--scale", "gpu"], "Choose from: 64px, cpu"),
         (
             ["damsl-v2", "--scale", "cpu"],
             "train damsl-v2 --source DATA --ways 5 --shots 5 --scale cpu",
