@@ -308,6 +308,18 @@ def test_no_class_swallows_the_queries_of_an_easy_task(ways, shots, noise):
     assert hits.float().mean(1).min() > 0.9
 
 
+@pytest.mark.parametrize(("ways", "shots", "queries"), [(100, 10, 1), (130, 10, 1), (300, 8, 3)])
+def test_few_images_of_each_of_many_classes_lose_nothing_by_being_together(ways, shots, queries):
+    torch.manual_seed(0)
+    truth = torch.randperm(ways * queries) % ways
+    task = twins_task(ways, shots, truth, 2.8, batch=900 // len(truth))
+    with torch.no_grad():
+        alone = Booster(BoosterOptions(inductive=True), task.layout)(task)[..., :-1]
+    together, alone = ((own.argmax(2) == truth).float().mean() for own in (boost(task), alone))
+    assert 0.3 < alone < 0.95
+    assert together > alone - 0.015
+
+
 def test_two_alike_classes_stay_apart_when_they_are_the_only_queries():
     torch.manual_seed(0)
     truth = torch.arange(75) % 2

@@ -11,12 +11,12 @@ from damsl_plugins.backbones.hub import HubBackbone
 from damsl_plugins.backbones.pooling import centre
 from damsl_plugins.backbones.resnet10 import ResNet10
 from damsl_plugins.backbones.winograd import use_winograd
-from damsl_plugins.finetuners import LoraOptions, TuningOptions
+from damsl_plugins.finetuners import LoraOptions, RidgeOptions, TuningOptions
 from damsl_plugins.finetuners.cut import Runner, cut
 from damsl_plugins.finetuners.last_block import LastBlock
 from damsl_plugins.finetuners.lora import Lora
 from damsl_plugins.finetuners.patch_conv import use_matrix_products
-from damsl_plugins.finetuners.ridge import SHARPNESS, fit_ridge
+from damsl_plugins.finetuners.ridge import SHARPNESS, Ridge, fit_ridge
 from damsl_plugins.geometry import flatten_peaks, unit
 from damsl_registry import UserError
 from damsl_registry.conformance.toys import ToyBackbone, ToyImages, coloured
@@ -173,6 +173,19 @@ def test_ridge_scores_equal_refitting_without_the_image_and_its_copies(copies, s
             scores[index], SHARPNESS * inputs[index, 0] @ refitted, rtol=0, atol=1e-3
         )
     torch.testing.assert_close(scores[5], SHARPNESS * inputs[5, 0] @ weight)
+
+
+@pytest.mark.parametrize(("kind", "options"), [(Ridge, RidgeOptions), (LastBlock, TuningOptions)])
+def test_keeping_some_scores_changes_neither_them_nor_the_fit(kind, options):
+    backbone, labels, kept = ToyBackbone().eval(), torch.tensor([0, 1, 0, 2, 1, 0]), [1, 3, 5]
+    support = ToyImages(backbone, coloured(labels), copies=2)
+    whole, sparing = (kind(options(), backbone, 3) for _ in range(2))
+    sparing.load_state_dict(whole.state_dict())
+    torch.manual_seed(0)
+    expected = whole.fit(support, labels).only(kept)
+    torch.manual_seed(0)
+    torch.testing.assert_close(vars(sparing.fit_and_keep(support, labels, kept)), vars(expected))
+    torch.testing.assert_close(sparing.state_dict(), whole.state_dict())
 
 
 def test_poolings_stand_side_by_side_and_leave_the_output_alone():

@@ -165,6 +165,37 @@ def test_a_private_file_stays_private_and_a_link_stays_a_link():
     assert (stat.S_IMODE(file.stat().st_mode), file.stat().st_uid) == (0o600, owner)
 
 
+@posix
+def test_a_file_of_tensors_gets_the_mode_that_a_text_file_would():
+    (old := write("old.damsl")).chmod(0o640)
+    for file in (old, new := Path("new.damsl")):
+        formats.write_tensors(file, "model", {"a": torch.ones(2)})
+    assert stat.S_IMODE(old.stat().st_mode) == 0o640
+    assert new.stat().st_mode == write("plain.txt").stat().st_mode
+
+
+def test_tensors_that_share_memory_are_saved_whole():
+    grid = torch.arange(12.0).view(3, 4)
+    tensors = {"row": grid[1], "grid": grid, "again": grid, "turned": grid.T, "none": grid[:0]}
+    tensors["alone"] = grid.clone()[2]
+    formats.write_tensors(Path("file"), "weights", tensors)
+    torch.testing.assert_close(formats.read_tensors(Path("file"), "weights")[0], tensors)
+
+
+@posix
+def test_tensors_that_do_not_fit_the_disk_leave_the_old_file():
+    import resource
+
+    file, limits = write("model.damsl"), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, limits[1]))
+    try:
+        with pytest.raises(UserError, match=r"Cannot write model\.damsl.*File too large"):
+            formats.write_tensors(file, "model", {"a": torch.ones(2**20)})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [(own.name, own.read_text()) for own in Path().iterdir()] == [("model.damsl", "mine")]
+
+
 @pytest.mark.parametrize("name", ["new/", "new/.", "."])
 def test_a_folder_is_no_output_file(cli, name):
     ran = cli("boost", write("scores.csv"), "-o", name)

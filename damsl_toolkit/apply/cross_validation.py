@@ -59,10 +59,11 @@ def cross_validate(
     with progress_bar("Cross-validation", len(numbers), shown) as advance:
         for fold in numbers:
             held = np.flatnonzero(folds == fold)
-            model = fit(examples.only(np.flatnonzero(folds != fold)))
             pictures = examples.only(held).pictures
+            model = fit(examples.only(np.flatnonzero(folds != fold)))
             answers = model.answer(pictures, inductive=False)
             table = AnswerTable.of([p.place for p in pictures], answers, range(len(model.classes)))
+            del model  # It goes before the next is fitted.
             probabilities[held] = answers.probabilities
             hits[held] = np.array(table.labels, object) == labels[held]
             advance(1)

@@ -3,13 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from damsl_registry import UserError
 from damsl_registry.errors import unknown
-from damsl_toolkit.evaluation.results import Result
+from damsl_toolkit.evaluation.results import Result, holding_training_seed
 from damsl_toolkit.evaluation.settings import completed
 from damsl_toolkit.evaluation.statistics import Estimate, paired_difference
 from damsl_toolkit.storage.identity import digest
@@ -122,10 +123,9 @@ def _options(text: str) -> dict[str, str]:
 
 def _settings_digest(result: Result) -> str:
     """Of all but the training seed."""
-    settings = completed(result.settings)
-    if "seed" in settings.get("meta_train", {}):
-        return digest(settings | {"meta_train": settings["meta_train"] | {"seed": None}})
-    return digest(settings | {"seed": None})
+    settings = deepcopy(completed(result.settings))
+    holding_training_seed(settings)["seed"] = None
+    return digest(settings)
 
 
 def _figures(seeds: Seeds, metric: str, most: int | None) -> dict[int, list[float]]:

@@ -24,6 +24,12 @@ SUMMARY = (
 Percent = Annotated[float, Field(ge=0, le=100)]
 
 
+def holding_training_seed(settings: dict[str, Any]) -> dict[str, Any]:
+    """The head's own settings if they have a seed, or else the recipe's."""
+    of_head = settings.get("meta_train", {})
+    return of_head if "seed" in of_head else settings
+
+
 @dataclass(repr=False)
 class Result:
     """One recipe on one dataset at one episode shape. Figures are in percent."""
@@ -114,8 +120,8 @@ class Result:
 
     @property
     def training_seed(self) -> int:
-        """The head's own seed, or else the recipe's. `seed` is that of the episodes."""
-        return self.settings.get("meta_train", {}).get("seed", self.settings.get("seed", 0))
+        """`seed` is that of the episodes."""
+        return holding_training_seed(self.settings).get("seed", 0)
 
     @property
     def marked_protocol(self) -> str:

@@ -116,6 +116,7 @@ class Encoder:
         seed: int,
         class_names: Sequence[str],
         unlabelled: Sequence[Picture],
+        kept: Sequence[int] | None = None,
     ) -> Scorer:
         pool = self.images(workspace, unlabelled, self.copies) if unlabelled else None
         return Scorer.fit(
@@ -127,6 +128,7 @@ class Encoder:
             seed_from(seed, self.own_seed),
             class_names,
             pool,
+            kept,
         )
 
     def score_all(self, workspace: Workspace, tasks: Sequence[PictureTask]) -> list[Scored]:

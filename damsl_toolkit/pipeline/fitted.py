@@ -45,8 +45,8 @@ class Fitted:
         file: Path | None = None,
     ) -> "Fitted":
         """Put the head `part`, with the weights in `file`, on top of the scorers."""
-        support = [scorer.support for scorer in scorers]
-        layout = task_for(part, support, labels, support, class_names).layout
+        first = [scorer.support.only([0]) for scorer in scorers]  # One image shows all the sizes.
+        layout = task_for(part, first, labels[:1], first, class_names).layout
         head = build_head(workspace, part, layout, file)
         return cls(workspace, scorers, labels, class_names, part, head)
 

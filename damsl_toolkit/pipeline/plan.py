@@ -20,7 +20,7 @@ from damsl_toolkit.pipeline.fitted import Fitted
 from damsl_toolkit.pipeline.heads import Answers, answer, build_head
 from damsl_toolkit.pipeline.images import CLEAN
 from damsl_toolkit.pipeline.provenance import record_provenance
-from damsl_toolkit.pipeline.scoring import only_scores, with_maps
+from damsl_toolkit.pipeline.scoring import with_maps
 from damsl_toolkit.pipeline.weights import HeadWeights, WeightsFinder, source_classes
 from damsl_toolkit.recipes.model import Recipe
 from damsl_toolkit.runtime.workspace import Workspace
@@ -99,11 +99,10 @@ class Pipeline:
         head, scorers = self.recipe.head, []
         kept = _even_sample(labels, head.traits.enough_support)
         for encoder in (replace(encoder, stored=False) for encoder in self.encoders):
-            scorer = encoder.fit(workspace, pictures, labels, 0, class_names, unlabelled)
+            scorer = encoder.fit(workspace, pictures, labels, 0, class_names, unlabelled, kept)
             if head.traits.maps:
-                images = encoder.images(workspace, pictures, CLEAN)
+                images = encoder.images(workspace, pictures, CLEAN).only(kept)
                 scorer = replace(scorer, support=with_maps(scorer.support, images))
-            scorer = replace(scorer, support=only_scores(scorer.support, kept))
             scorers.append(scorer)
         return Fitted.build(workspace, scorers, labels[kept], class_names, head, self.weights.file)
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from damsl_registry.contracts import Scores
-from damsl_toolkit.pipeline.scoring import cat_scores, only_scores
+from damsl_toolkit.pipeline.scoring import cat_scores
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Pool:
     def only(self, positions: Sequence[int]) -> "Pool":
         return replace(
             self,
-            scores=[only_scores(own, positions) for own in self.scores],
+            scores=[own.only(positions) for own in self.scores],
             guesses=self.guesses[list(positions)],
             digests=[self.digests[position] for position in positions],
         )

@@ -34,14 +34,22 @@ class Scorer:
         seed: int,
         class_names: Sequence[str] = (),
         unlabelled: Images | None = None,
+        kept: Sequence[int] | None = None,
     ) -> "Scorer":
-        """The fine-tuner is given `class_names` and `unlabelled` only if it asks for them."""
+        """The fine-tuner is given `class_names` and `unlabelled` only if it asks for them.
+
+        It learns from all of `support`, but only the scores at the positions `kept` are held.
+        """
         with workspace.seeded(seed), torch.enable_grad():
             n_way = int(labels.max()) + 1
             finetuner = build_finetuner(workspace, part, backbone, n_way, class_names)
             if part.traits.unlabelled:
                 finetuner.unlabelled = unlabelled
-            scores = finetuner.fit(support, labels.to(workspace.device))
+            labels = labels.to(workspace.device)
+            if kept is None or len(kept) == len(support):
+                scores = finetuner.fit(support, labels)
+            else:
+                scores = finetuner.fit_and_keep(support, labels, kept)
         if part.traits.unlabelled:
             finetuner.unlabelled = None
         return cls(part, finetuner, _checked(part, scores))
@@ -82,14 +90,6 @@ def cat_scores(pieces: Sequence[Scores]) -> Scores:
     maps = [piece.maps for piece in pieces if piece.maps is not None]
     scores = torch.cat([piece.scores for piece in pieces])
     return Scores(scores, features, maps=torch.cat(maps) if maps else None)
-
-
-def only_scores(scores: Scores, positions: Sequence[int]) -> Scores:
-    """One encoder's scores of some of the images."""
-    index = torch.tensor(positions, dtype=torch.long)
-    held_out = None if scores.held_out is None else scores.held_out[index]
-    maps = None if scores.maps is None else scores.maps[index]
-    return Scores(scores.scores[index], [depth[index] for depth in scores.features], held_out, maps)
 
 
 def pack_scores(prefix: str, scores: Scores) -> dict[str, Tensor]:

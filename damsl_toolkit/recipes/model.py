@@ -44,9 +44,10 @@ class MetaTrain(Options):
 
     def for_shots(self, shots: int) -> Self:
         """A head that starts from another sees as many labelled images as that one did."""
-        share = (self.earlier_shots(shots) or shots) / shots
-        bank = self.bank and ceil(self.bank * share)
-        return self.model_copy(update={"episodes": ceil(self.episodes * share), "bank": bank})
+        earlier = self.earlier_shots(shots) or shots
+        episodes = ceil(self.episodes * earlier / shots)
+        bank = self.bank and ceil(self.bank * earlier / shots)
+        return self.model_copy(update={"episodes": episodes, "bank": bank})
 
 
 class Settings(Options):

@@ -13,6 +13,8 @@ from contextlib import suppress
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
 STDERR = 2
 BUFFERED_FILES = io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom
+LARGEST_KEPT = 50 * 2**20
+"""Bytes. A batch's activations fit. Larger tensors come seldom, and would leave large holes."""
 SECONDS_BETWEEN_TRIMS = 10
 """After a trim the memory in use is faulted in again, so trims must be rare."""
 
@@ -32,7 +34,7 @@ def own_process() -> None:
     if platform.libc_ver()[0] == "glibc":
         glibc = ctypes.CDLL(None)
         glibc.mallopt(M_TRIM_THRESHOLD, 256 * 2**20)
-        glibc.mallopt(M_MMAP_THRESHOLD, 128 * 2**20)
+        glibc.mallopt(M_MMAP_THRESHOLD, LARGEST_KEPT)
         threading.Thread(target=_keep_trimming, args=(glibc,), daemon=True).start()
 
 

@@ -34,9 +34,12 @@ def replacing(path: Path) -> Iterator[Path]:
         return
     target = _replaceable(path)
     with _partial_beside(target) as partial:
-        _create_like(partial, target)
+        # A private file's successor is never open to others, even while it is written.
+        partial.touch(0o600 if target.exists() else 0o666)
+        due = (target if target.exists() else partial).stat()
         yield partial
         with partial.open("ab") as file:
+            _set_up_like(partial, due)  # Only now, since a writer may have put a new file there.
             os.fsync(file.fileno())  # Else a power cut could leave neither the old nor the new.
         _move(partial, target)
 
@@ -113,20 +116,13 @@ def _named(path: Path, *stand_ins: Path) -> Iterator[None]:
         raise OSError(error.errno, error.strerror, str(path)) from error
 
 
-def _create_like(partial: Path, target: Path) -> None:
-    """Before any content, so that a private file's successor is never open to others."""
-    try:
-        old = target.stat()
-    except FileNotFoundError:
-        partial.touch()
-        return
-    partial.touch(0o600)
+def _set_up_like(file: Path, due: os.stat_result) -> None:
     if sys.platform != "win32":
-        for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
+        for owner, group in ((-1, due.st_gid), (due.st_uid, -1)):
             with suppress(OSError):  # Only root may give a file away.
-                os.chown(partial, owner, group)
+                os.chown(file, owner, group)
     with suppress(OSError):  # Some file systems have no modes.
-        shutil.copymode(target, partial)
+        file.chmod(stat.S_IMODE(due.st_mode))
 
 
 def _move(partial: Path, target: Path) -> None:

@@ -41,19 +41,34 @@ def read_json(path: Path, kind: str) -> dict[str, Any]:
 def write_tensors(
     path: Path, kind: str, tensors: Mapping[str, "Tensor"], notes: Mapping[str, Any] | None = None
 ) -> None:
-    content = encode_tensors(kind, tensors, notes)
+    from safetensors.torch import save_file
+
+    own, header = _to_save(kind, tensors, notes or {})
     with replacing(path) as partial:
-        partial.write_bytes(content)
+        try:
+            save_file(own, partial, header)  # As bytes, a large model would be in memory thrice.
+        except SafetensorError as error:
+            raise UserError(f"Cannot write {path}: {error}") from error
 
 
-def encode_tensors(
-    kind: str, tensors: Mapping[str, "Tensor"], notes: Mapping[str, Any] | None = None
-) -> bytes:
+def encode_tensors(kind: str, tensors: Mapping[str, "Tensor"]) -> bytes:
     from safetensors.torch import save
 
-    own = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
-    notes = {**(notes or {}), "tensor_checksum": _tensor_checksum(own)}
-    return save(own, {HEADER: _stamped(kind, notes, checksum=True)})
+    return save(*_to_save(kind, tensors, {}))
+
+
+def _to_save(
+    kind: str, tensors: Mapping[str, "Tensor"], notes: Mapping[str, Any]
+) -> tuple[dict[str, "Tensor"], dict[str, str]]:
+    """The tensors, each in memory of its own as safetensors demands, and the file's metadata."""
+    own, taken = {}, set()
+    for name, tensor in tensors.items():
+        plain = tensor.detach().cpu().contiguous()
+        memory = plain.untyped_storage().data_ptr()
+        own[name] = plain.clone() if memory in taken else plain
+        taken.add(memory)
+    notes = {**notes, "tensor_checksum": _tensor_checksum(own)}
+    return own, {HEADER: _stamped(kind, notes, checksum=True)}
 
 
 def read_tensors(

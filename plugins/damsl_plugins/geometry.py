@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, one_hot
+from torch.nn.functional import normalize
 
 
 def unit(features: Tensor) -> Tensor:
@@ -14,8 +14,13 @@ def flatten_peaks(features: Tensor) -> Tensor:
     return unit(features.abs().sqrt().copysign(features))
 
 
+def memberships(labels: Tensor, n_way: int) -> Tensor:
+    """[..., n, n_way] of booleans, which take an eighth of the memory of torch's `one_hot`."""
+    return labels[..., None] == torch.arange(n_way, device=labels.device)
+
+
 def class_means(features: Tensor, labels: Tensor, n_way: int) -> Tensor:
-    members = one_hot(labels, n_way).to(features)
+    members = memberships(labels, n_way).to(features)
     return members.mT @ features / members.sum(-2)[..., None]
 
 

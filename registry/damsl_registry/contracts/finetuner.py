@@ -1,10 +1,11 @@
 """A fine-tuner fits a backbone to a support set and then scores images."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from damsl_registry.contracts.backbone import Backbone
@@ -54,6 +55,13 @@ class Scores:
     maps: Tensor | None = None
     """[n, channels, h, w]. The engine adds these for a head that asks; a fine-tuner need not."""
 
+    def only(self, positions: Sequence[int]) -> "Scores":
+        """Those of some of the images."""
+        index = torch.tensor(positions, dtype=torch.long)
+        held_out = None if self.held_out is None else self.held_out[index]
+        maps = None if self.maps is None else self.maps[index]
+        return Scores(self.scores[index], [depth[index] for depth in self.features], held_out, maps)
+
 
 class FineTuner(nn.Module, ABC):
     """Made anew for each support set; once fitted, it is the scorer.
@@ -86,6 +94,13 @@ class FineTuner(nn.Module, ABC):
     @abstractmethod
     def fit(self, support: Images, support_labels: Tensor) -> Scores:
         """Learn from the support set and score it. Its labels [n] run from 0 to n_way - 1."""
+
+    def fit_and_keep(self, support: Images, support_labels: Tensor, kept: Sequence[int]) -> Scores:
+        """As `fit`, when only the scores at the positions `kept` are wanted.
+
+        Override it if the others would take much memory.
+        """
+        return self.fit(support, support_labels).only(kept)
 
     @abstractmethod
     def score(self, queries: Images) -> Scores:

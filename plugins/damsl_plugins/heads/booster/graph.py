@@ -32,23 +32,20 @@ class Graph:
         rows = torch.arange(kernel.shape[1], device=kernel.device)
         self.speaks = (self.speakers == rows).to(kernel.dtype)
         """[batch, rows]: 1 or 0."""
-        heard = self.speaks[:, None] * (self.speakers[..., None] != rows)
+        heard = (self.speakers == rows)[:, None] & (self.speakers[..., None] != rows)
         self.cosines = _about_the_speakers(kernel, self.speaks)
         """[batch, rows, rows]"""
         self.heard_cosines = self.cosines * heard
         ranked = self.heard_cosines.topk(min(max(NEIGHBOURS.values()), len(rows))).values
         self.closest = ranked[..., 0]
         """[batch, rows]: the cosine to the nearest image that is heard."""
-        behind = self.heard_cosines - ranked[..., :1]
-        self.operators = {}
+        self.operators = {
+            name: _links(self.heard_cosines, ranked[..., :count], heard)
+            for name, count in NEIGHBOURS.items()
+        }
         """[batch, rows, rows] each."""
-        for name, count in NEIGHBOURS.items():
-            reach = ranked[..., :1] - ranked[..., :count][..., -1:] + LEAST_REACH
-            links = (behind * (FADING / reach)).clamp_min(FAINTEST_LINK).exp() * heard
-            self.operators[name] = links / links.sum(-1, keepdim=True).clamp_min(TINY)
         for name, penalty in PENALTIES.items():
-            fitted, left_out = self._regression(penalty)
-            self.operators[name] = left_out * heard
+            fitted, self.operators[name] = self._regression(penalty, heard)
         self.whitened = fitted
         """The smooth regression's inner products, in which no few directions dominate."""
 
@@ -61,15 +58,22 @@ class Graph:
         length = squared.clamp_min(TINY).sqrt() / labels.sum(1, keepdim=True)
         return products * without_own.rsqrt(), length[:, 0]
 
-    def _regression(self, penalty: float) -> tuple[Tensor, Tensor]:
+    def _regression(self, penalty: float, heard: Tensor) -> tuple[Tensor, Tensor]:
         """Kernel ridge as operators: fitted to all rows, and for each row without its speaker."""
         noise = penalty + SILENT * (1 - self.speaks)
         inverse = inverted(self.cosines + torch.diag_embed(noise))
-        fitted = identity_like(inverse) - noise[..., None] * inverse
+        fitted = identity_like(inverse).addcmul(noise[..., None], inverse, value=-1)
         speakers = self.speakers[..., None]
         of_speaker = inverse.take_along_dim(speakers, 1)
         share = fitted.take_along_dim(speakers, 2) / of_speaker.take_along_dim(speakers, 2)
-        return fitted, fitted - share * of_speaker
+        return fitted, fitted.addcmul(share, of_speaker, value=-1).mul_(heard)
+
+
+def _links(cosines: Tensor, nearest: Tensor, heard: Tensor) -> Tensor:
+    """[batch, rows, rows]: weights that sum to 1 and fade over the `nearest` [batch, rows, k]."""
+    reach = nearest[..., :1] - nearest[..., -1:] + LEAST_REACH
+    links = ((cosines - nearest[..., :1]) * (FADING / reach)).clamp_min(FAINTEST_LINK).exp() * heard
+    return links / links.sum(-1, keepdim=True).clamp_min(TINY)
 
 
 def _about_the_speakers(kernel: Tensor, speaks: Tensor) -> Tensor:

@@ -70,7 +70,8 @@ class Judge(nn.Module):
         context = context[:, None].expand(-1, votes.shape[2], -1)
         classes = self.cell_from_class(torch.cat([channels(evidence.of_classes), context], -1))
         cells = self.cell(channels({**evidence.votes, **evidence.of_cells}))
-        cells = silu(cells + self.cell_from_query(queries)[:, :, None] + classes[:, None, :, 1:])
+        cells += self.cell_from_query(queries)[:, :, None]
+        cells = silu(cells.add_(classes[:, None, :, 1:]))
         logits = (votes * weights[:, :, None]).sum(-1) + self.correction(cells)[..., 0]
         logits = logits + classes[:, None, :, 0]
         expected = (logits.softmax(-1)[..., None] * cells).sum(2)

@@ -34,9 +34,11 @@ def merged(task: ScoredTask, network: Network) -> ScoredTask:
     shares = shares / shares.sum(1, keepdim=True)
 
     def joined(sources: tuple[Tensor, ...]) -> tuple[Tensor]:
-        parts = [shares[:, s, None, None].sqrt() * flatten_peaks(f) for s, f in enumerate(sources)]
-        rooted = torch.cat(parts, -1)
-        return (rooted * rooted.abs(),)  # The network takes the roots again.
+        parts = []
+        for source, features in enumerate(sources):
+            rooted = flatten_peaks(features)  # The network takes the roots again.
+            parts.append(shares[:, source, None, None] * rooted * rooted.abs())
+        return (torch.cat(parts, -1),)
 
     support, scores = Support(task.one_hot), task.support_scores.new_zeros(())
     for source in range(task.layout.n_source):  # One at a time, which bounds the memory.
