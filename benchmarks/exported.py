@@ -22,7 +22,8 @@ from common import REPORTED_SEED, THE_FIVE, data, print_header, print_row
 from damsl_registry.files import image_files, subfolders
 from damsl_toolkit import FewShotClassifier
 from damsl_toolkit.apply.export.tracing import head_graph
-from damsl_toolkit.apply.export.writing import Translation, load_in_float32, write
+from damsl_toolkit.apply.export.translation import Translation, load_in_float32
+from damsl_toolkit.apply.export.writing import write
 from damsl_toolkit.cli import app
 from damsl_toolkit.evaluation.statistics import paired_difference, with_interval
 from damsl_toolkit.runtime.workspace import Workspace
@@ -92,11 +93,12 @@ def predicted(model: Path, files: list[Path]) -> dict[str, list[str]]:
 
 def export(file: Path, translations: dict[str, Translation]) -> None:
     """The steps of `export`. All the domains share their backbones, which are translated once."""
-    model = load_in_float32(Workspace.open(device="cpu"), file)
+    workspace = Workspace.open(device="cpu")
+    model = load_in_float32(workspace, file)
     if translations:
         head = head_graph(model.fitted.inductive())
     else:
-        translations["float32"] = Translation.of(model)
+        translations["float32"] = Translation.of(workspace, file)
         translations["int8"] = translations["float32"].in_int8()
         head = translations["float32"].head
     for form in FORMS:

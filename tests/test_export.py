@@ -22,6 +22,7 @@ from damsl_registry import UserError
 from damsl_registry.contracts import View
 from damsl_toolkit import FewShotClassifier
 from damsl_toolkit.apply.export import graphs, writing
+from damsl_toolkit.apply.export.translation import Translation, load_in_float32
 from damsl_toolkit.data.pictures import Picture
 from damsl_toolkit.runtime.workspace import Workspace
 
@@ -65,10 +66,11 @@ def boosted(tmp_path_factory):
         patch.setenv("DAMSL_HOME", str(folder / "home"))
         classifier = FewShotClassifier(folder / "two.yaml", overrides={"precision": "float32"})
         classifier.fit(labelled, unlabelled=pool).save(folder / "model.damsl")
-        model = writing.load_in_float32(Workspace.open(device="cpu"), folder / "model.damsl")
+        workspace = Workspace.open(device="cpu")
+    model = load_in_float32(workspace, folder / "model.damsl")
     assert model.fitted.pool
     queries = sorted(write_digits(folder / "queries", 20, 6, range(6)).glob("*/*"))
-    translation = writing.Translation.of(model)
+    translation = Translation.of(workspace, folder / "model.damsl")
     writing.write(folder / "model.onnx", model, translation)
     return SimpleNamespace(folder=folder, model=model, translation=translation, queries=queries)
 
