@@ -1,4 +1,4 @@
-"""What each hand-tuned piece gains on its own: one run with it, and one without.
+"""What each hand-tuned piece gains on its own: the quickest runs with it and without it.
 
 python benchmarks/pieces.py
 """
@@ -15,11 +15,12 @@ from joblib import cpu_count
 
 SWITCHED_OFF = {  # The arguments of `patch`.
     "Winograd": "'damsl_plugins.backbones.timm_base.use_winograd'",
+    "oneDNN": "'damsl_plugins.backbones.onednn.HAS_AVX512', False",
     "the patch convolution": "'damsl_plugins.finetuners.last_block.use_matrix_products'",
     "the allocator settings": "'platform.libc_ver', lambda: ('', '')",
     "graph replay": "'damsl_plugins.finetuners.descent.Replayed', lambda step: step",
 }
-ON_A_CPU = ["Winograd", "the patch convolution", "the allocator settings"]
+REPEATS = 2
 FROZEN = "[{backbone: {name: resnet18.tv_in1k, size: 128}, finetuner: prototype}]"
 
 
@@ -43,17 +44,24 @@ def main(folder: Path) -> None:
     small = ["damsl-v2", *untrained_paper(folder, 64)]
     large = ["damsl-v2", *untrained_paper(folder, 224)]
     frozen = ["fast", "--set", f"encoders={FROZEN}", "--set", "head=simpleshot"]
+    standard = ["standard", "--set", "head=simpleshot"]
+    of_resnets = ["Winograd", "the allocator settings"]
+    of_tuning = [*of_resnets, "the patch convolution", "oneDNN"]
     works = {
-        "`damsl-v2` at 224 px": [*large, "--episodes", 1],
-        "`damsl-v2` at 64 px": [*small, "--episodes", 3],
-        "frozen ResNet18 at 128 px": [*frozen, "--episodes", 6],
+        "`damsl-v2` at 224 px": ([*large, "--episodes", 1], of_tuning),
+        "`damsl-v2` at 64 px": ([*small, "--episodes", 3], of_tuning),
+        "frozen ResNet18 at 128 px": ([*frozen, "--episodes", 6], of_resnets),
+        "`standard`'s backbones": ([*standard, "--episodes", 1], ["oneDNN", of_resnets[1]]),
     }
     print_header("Seconds in float32", ["Piece", "Work", "With it", "Without", "Ratio"])
-    for title, words in works.items():
-        with_all = evaluate([*words, "--workers", 1])[0]
-        for piece in ["graph replay"] if torch.cuda.is_available() else ON_A_CPU:
-            if "frozen" not in title or piece in ("Winograd", "the allocator settings"):
-                report(piece, title, with_all, evaluate([*words, "--workers", 1], piece)[0])
+    for title, (words, pieces) in works.items():
+        if torch.cuda.is_available():
+            pieces = ["graph replay"] if pieces is of_tuning else []
+        seconds: dict[str | None, list[float]] = {piece: [] for piece in [None, *pieces]}
+        for piece in [None, *pieces] * REPEATS:
+            seconds[piece].append(evaluate([*words, "--workers", 1], piece)[0])
+        for piece in pieces:
+            report(piece, title, min(seconds[None]), min(seconds[piece]))
     count = 8 * cpu_count()
     words = [*small, "--episodes", count, "--device", "cpu"]
     crew = evaluate(words)[1]

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch import nn
 
-from damsl_plugins.backbones import ResNet10Options, TimmOptions
+from damsl_plugins.backbones import ResNet10Options, TimmOptions, onednn
 from damsl_plugins.backbones.hub import HubBackbone
 from damsl_plugins.backbones.pooling import centre
 from damsl_plugins.backbones.resnet10 import ResNet10
@@ -21,6 +21,7 @@ from damsl_plugins.geometry import flatten_peaks, unit
 from damsl_registry import UserError
 from damsl_registry.conformance.toys import ToyBackbone, ToyImages, coloured
 from damsl_toolkit import FewShotClassifier
+from damsl_toolkit.runtime.workspace import Workspace
 
 LABELS = torch.arange(4).repeat(3)
 
@@ -117,6 +118,40 @@ def test_winograd_equals_the_convolution_and_follows_new_weights(size):
     for _ in range(2):
         with torch.no_grad():
             assert 0 < (fast(pixels) - plain(pixels)).abs().max() < 1e-4
+        plain.reset_parameters()
+        fast.load_state_dict(plain.state_dict())
+
+
+@pytest.fixture
+def with_onednn(monkeypatch):
+    if not torch.backends.mkldnn.is_available():
+        pytest.skip("This build of torch has no oneDNN.")
+    monkeypatch.setattr(onednn, "HAS_AVX512", True)
+
+
+def test_onednn_gives_torchs_products_and_gradients(with_onednn):
+    torch.manual_seed(0)
+    inputs = [torch.randn(shape, requires_grad=True) for shape in ((7, 33), (20, 33), (20,))]
+    found = []
+    for linear in (nn.functional.linear, onednn.linear):
+        output = linear(*inputs)
+        found.append([output, *torch.autograd.grad(output.square().sum(), inputs)])
+    torch.testing.assert_close(*found, rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.parametrize("reduced", [False, True])
+@pytest.mark.parametrize("shape", [(33,), (0, 33), (5, 33), (2, 4, 3, 33)])
+def test_a_frozen_linear_layer_equals_torchs_and_follows_new_weights(with_onednn, shape, reduced):
+    if reduced and Workspace.open(device="cpu").precision("auto") != torch.bfloat16:
+        pytest.skip("This processor has no bfloat16.")
+    torch.manual_seed(0)
+    plain = nn.Linear(33, 20).requires_grad_(False)
+    onednn.use_onednn(fast := deepcopy(plain))
+    assert type(fast) is not nn.Linear
+    rows = torch.randn(*shape, 2)[..., 0]  # Not contiguous.
+    for _ in range(2):
+        with torch.no_grad(), torch.autocast("cpu", torch.bfloat16, reduced):
+            torch.testing.assert_close(fast(rows), plain(rows))
         plain.reset_parameters()
         fast.load_state_dict(plain.state_dict())
 

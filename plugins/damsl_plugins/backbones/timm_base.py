@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from damsl_plugins.backbones import ImageOptions
+from damsl_plugins.backbones.onednn import use_onednn
 from damsl_plugins.backbones.pooling import POOLINGS
 from damsl_plugins.backbones.stages import last_stage
 from damsl_plugins.backbones.winograd import use_winograd
@@ -33,6 +34,7 @@ class TimmBackbone(Backbone):
         self.model = model
         self.poolings = [POOLINGS[name] for name in options.pooling]
         use_winograd(model)
+        use_onednn(model)
         config = getattr(model, "pretrained_cfg", {})
         colours = {key: tuple(config[key]) for key in ("mean", "std") if key in config}
         self.view = View(options.size, options.zoom, resize=options.resize, **colours)

@@ -5,6 +5,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor, nn
 
+from damsl_plugins.backbones.onednn import linear
 from damsl_plugins.backbones.winograd import WinogradConv2d
 
 Pair = tuple[int, ...]
@@ -21,7 +22,7 @@ class PatchConv2d(nn.Conv2d):
         rows = input.permute(0, 2, 3, 1).reshape(batch, height * width, channels)
         patches = nn.functional.pad(rows, (0, 0, 0, 1)).index_select(1, index.flatten())
         weight = self.weight.permute(0, 2, 3, 1).flatten(1)
-        output = nn.functional.linear(patches.view(-1, weight.shape[1]), weight, self.bias)
+        output = linear(patches.view(-1, weight.shape[1]), weight, self.bias)
         return output.view(batch, *index.shape[:2], -1).permute(0, 3, 1, 2)
 
 
