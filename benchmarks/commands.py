@@ -121,9 +121,10 @@ def many_classes() -> None:
             (own := Path(f"ways{ways}", str(number // 10))).mkdir(parents=True, exist_ok=True)
             (own / Path(file).name).symlink_to(file)
         queries = link(f"queries{ways}", distinct[1 : 20 * ways : 20])
-        fits.append([*CLI, "fit", f"ways{ways}", *tiny, "--no-validate", "-o", f"{ways}.damsl"])
+        fits.append([*CLI, "fit", f"ways{ways}", *tiny, "-o", f"{ways}.damsl"])
         predictions.append([*CLI, "predict", f"{ways}.damsl", queries, "-o", "out.csv"])
-    row("`fit --no-validate`, 100 classes of 10 labels, at 32 px", *fits)
+    row("`fit`, 100 classes of 10 labels, at 32 px", *fits)
+    row("`fit --no-validate`, the same", *([*fit, "--no-validate"] for fit in fits))
     row("`predict` with that model, one image a class", *predictions)
 
 
