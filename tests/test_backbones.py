@@ -113,8 +113,8 @@ def test_unusual_timm_models_give_depths_and_maps(model, size):
 
 
 def test_a_size_that_a_model_cannot_take_is_refused_with_its_own():
-    with torch.device("meta"), pytest.raises(UserError, match=r"at 64 px.*`size: 240`"):
-        untrained("crossvit_9_240")
+    with torch.device("meta"), pytest.raises(UserError, match=r"at 16 px.*`size: 224`"):
+        untrained("vgg11", 16)  # Its fifth pooling has one pixel left to halve.
 
 
 @pytest.fixture
@@ -202,7 +202,9 @@ def test_a_file_is_resized_as_the_hubs_weights_are(model, hub, narrow):
     assert from_file(pixels).equal(from_hub.eval()(pixels))
 
 
-def test_hub_weights_that_cannot_be_resized_are_refused(hub, narrow):
+def test_hub_weights_that_cannot_be_resized_are_refused(hub, narrow, monkeypatch):
+    # Which families resize their positions depends on timm's release.
+    monkeypatch.setattr(timm.models.cait, "checkpoint_filter_fn", lambda weights, model: weights)
     timm_file(hub.file, "cait_xxs24_224")
     with pytest.raises(UserError, match=r"at 64 px.*`size: 224`"):
         HubBackbone(TimmOptions(model="cait_xxs24_224", size=64))
