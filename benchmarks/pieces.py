@@ -6,12 +6,17 @@ python benchmarks/pieces.py
 import json
 import sys
 import tempfile
+from collections.abc import Callable
+from contextlib import chdir
+from functools import partial
 from pathlib import Path
 
 import torch
 from arms import untrained_paper
-from common import data, measure, print_header, print_row
+from common import Measured, data, link, measure, print_header, print_row
 from joblib import cpu_count
+
+from damsl_registry.files import image_files
 
 SWITCHED_OFF = {  # The arguments of `patch`.
     "Winograd": "'damsl_plugins.backbones.timm_base.use_winograd'",
@@ -22,18 +27,37 @@ SWITCHED_OFF = {  # The arguments of `patch`.
 }
 REPEATS = 2
 FROZEN = "[{backbone: {name: resnet18.tv_in1k, size: 128}, finetuner: prototype}]"
+IN_FLOAT32 = ["--set", "precision=float32"]
 
 
-def evaluate(words: list, without: str | None = None) -> tuple[float, float]:
-    """The seconds of the episodes alone, and those of the whole process."""
+def command(words: list, without: str | None = None) -> Measured:
     program = "from damsl_toolkit.cli import main; main()"
     if without:
-        program = (
-            f"from unittest.mock import patch; patch({SWITCHED_OFF[without]}).start(); {program}"
-        )
-    options = ["--data", data("eurosat"), "--set", "precision=float32", "--json"]
-    run = measure([sys.executable, "-c", program, "evaluate", *words, *options])
-    return json.loads(run.output)["results"][0]["seconds"], run.seconds
+        switch = f"from unittest.mock import patch; patch({SWITCHED_OFF[without]}).start()"
+        program = f"{switch}; {program}"
+    return measure([sys.executable, "-c", program, *words])
+
+
+def evaluate(words: list, without: str | None = None) -> Measured:
+    return command(["evaluate", *words, "--data", data("eurosat"), *IN_FLOAT32, "--json"], without)
+
+
+def episodes(words: list, without: str | None) -> float:
+    """Their seconds on one core, without start-up."""
+    return json.loads(evaluate([*words, "--workers", 1], without).output)["results"][0]["seconds"]
+
+
+def predict(without: str | None) -> float:
+    """The seconds of the whole process, on all cores."""
+    return command(["predict", "model.damsl", "images", "-o", "out.csv"], without).seconds
+
+
+def compare(work: str, run: Callable[[str | None], float], pieces: list[str]) -> None:
+    seconds: dict[str | None, list[float]] = {piece: [] for piece in [None, *pieces]}
+    for piece in [None, *pieces] * REPEATS:
+        seconds[piece].append(run(piece))
+    for piece in pieces:
+        report(piece, work, min(seconds[None]), min(seconds[piece]))
 
 
 def report(piece: str, work: str, with_it: float, without: float) -> None:
@@ -44,31 +68,29 @@ def main(folder: Path) -> None:
     small = ["damsl-v2", *untrained_paper(folder, 64)]
     large = ["damsl-v2", *untrained_paper(folder, 224)]
     frozen = ["fast", "--set", f"encoders={FROZEN}", "--set", "head=simpleshot"]
-    standard = ["standard", "--set", "head=simpleshot"]
-    of_resnets = ["Winograd", "the allocator settings"]
-    of_tuning = [*of_resnets, "the patch convolution", "oneDNN"]
-    works = {
-        "`damsl-v2` at 224 px": ([*large, "--episodes", 1], of_tuning),
-        "`damsl-v2` at 64 px": ([*small, "--episodes", 3], of_tuning),
-        "frozen ResNet18 at 128 px": ([*frozen, "--episodes", 6], of_resnets),
-        "`standard`'s backbones": ([*standard, "--episodes", 1], ["oneDNN", of_resnets[1]]),
-    }
+    on_a_gpu = torch.cuda.is_available()
+    of_tuning = [piece for piece in SWITCHED_OFF if (piece == "graph replay") == on_a_gpu]
     print_header("Seconds in float32", ["Piece", "Work", "With it", "Without", "Ratio"])
-    for title, (words, pieces) in works.items():
-        if torch.cuda.is_available():
-            pieces = ["graph replay"] if pieces is of_tuning else []
-        seconds: dict[str | None, list[float]] = {piece: [] for piece in [None, *pieces]}
-        for piece in [None, *pieces] * REPEATS:
-            seconds[piece].append(evaluate([*words, "--workers", 1], piece)[0])
-        for piece in pieces:
-            report(piece, title, min(seconds[None]), min(seconds[piece]))
-    count = 8 * cpu_count()
-    words = [*small, "--episodes", count, "--device", "cpu"]
-    crew = evaluate(words)[1]
-    threads = evaluate([*words, "--workers", 1, "--threads", cpu_count()])[1]
-    report("workers, against torch's threads", f"{count} episodes at 64 px, whole", crew, threads)
+    compare("`damsl-v2` at 224 px", partial(episodes, [*large, "--episodes", 1]), of_tuning)
+    compare("`damsl-v2` at 64 px", partial(episodes, [*small, "--episodes", 3]), of_tuning)
+    if on_a_gpu:
+        return
+    run = partial(episodes, [*frozen, "--episodes", 6])
+    compare("frozen ResNet18 at 128 px", run, ["Winograd", "the allocator settings"])
+    files = list(image_files(data("trashnet")))
+    link("images", files[:400])
+    command(["fit", link("labelled", files[::20]), *IN_FLOAT32, "-o", "model.damsl"])
+    compare("`predict` with `standard`", predict, ["oneDNN", "the allocator settings"])
+    one_process = ["--workers", 1, "--threads", cpu_count()]
+    for work, words in {
+        "`damsl-v2` at 224 px": [*large, "--episodes", 2 * cpu_count()],
+        "`damsl-v2` at 64 px": [*small, "--episodes", 8 * cpu_count()],
+        "frozen ResNet18 at 128 px": [*frozen, "--episodes", 600],
+    }.items():
+        crew, threads = (evaluate([*words, *own]).seconds for own in ([], one_process))
+        report("workers, against torch's threads", f"{work}, with start-up", crew, threads)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as temporary:
+    with tempfile.TemporaryDirectory() as temporary, chdir(temporary):
         main(Path(temporary))
