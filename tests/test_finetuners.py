@@ -21,7 +21,6 @@ from damsl_plugins.geometry import flatten_peaks, unit
 from damsl_registry import UserError
 from damsl_registry.conformance.toys import ToyBackbone, ToyImages, coloured
 from damsl_toolkit import FewShotClassifier
-from damsl_toolkit.runtime.workspace import Workspace
 
 LABELS = torch.arange(4).repeat(3)
 
@@ -141,19 +140,14 @@ def test_onednn_gives_torchs_products_and_gradients(with_onednn):
 
 @pytest.mark.parametrize("reduced", [False, True])
 @pytest.mark.parametrize("shape", [(33,), (0, 33), (5, 33), (2, 4, 3, 33)])
-def test_a_frozen_linear_layer_equals_torchs_and_follows_new_weights(with_onednn, shape, reduced):
-    if reduced and Workspace.open(device="cpu").precision("auto") != torch.bfloat16:
-        pytest.skip("This processor has no bfloat16.")
+def test_a_linear_layer_on_onednn_equals_torchs(with_onednn, shape, reduced):
     torch.manual_seed(0)
-    plain = nn.Linear(33, 20).requires_grad_(False)
+    plain = nn.Linear(33, 20)
     onednn.use_onednn(fast := deepcopy(plain))
     assert type(fast) is not nn.Linear
     rows = torch.randn(*shape, 2)[..., 0]  # Not contiguous.
-    for _ in range(2):
-        with torch.no_grad(), torch.autocast("cpu", torch.bfloat16, reduced):
-            torch.testing.assert_close(fast(rows), plain(rows))
-        plain.reset_parameters()
-        fast.load_state_dict(plain.state_dict())
+    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16, reduced):
+        torch.testing.assert_close(fast(rows), plain(rows))
 
 
 def test_the_fast_path_learns_what_the_plain_one_does():

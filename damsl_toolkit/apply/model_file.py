@@ -141,7 +141,7 @@ def _scorer(
 ) -> Scorer:
     spec, weights = recipe.encoders[number], tensors_under(f"backbones.{number}", tensors)
     backbone = build_backbone(workspace, spec.backbone, weights, 0, recipe.settings.precision)
-    backbone.requires_grad_(False)  # As in `fit`: some layers are faster when frozen.
+    backbone.requires_grad_(False)  # As in `fit`: frozen convolutions are faster.
     with workspace.seeded(0):
         finetuner = build_finetuner(workspace, spec.finetuner, backbone, len(names), names)
     _restore(spec.finetuner, finetuner, tensors_under(f"finetuners.{number}", tensors))

@@ -5,11 +5,10 @@ Torch's CPU library already runs near the processor's peak, so only less arithme
 """
 
 from math import ceil
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-
-from damsl_plugins.backbones.frozen import is_frozen_on_cpu, prepared
 
 FROM_TILE = torch.tensor(
     [
@@ -38,13 +37,20 @@ LEAST_CHANNELS = 64
 class WinogradConv2d(nn.Conv2d):
     """Equals Conv2d to about five digits. Steps aside in training and off float32 CPUs."""
 
+    _transformed: tuple[tuple[int, int], Tensor] | None = None
+
     def forward(self, input: Tensor) -> Tensor:
         batch, channels, height, width = input.shape
-        in_float32 = input.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-        if not (is_frozen_on_cpu(self.weight) and in_float32) or min(height, width) < 4:
+        plain = torch.is_grad_enabled() or self.weight.requires_grad or min(height, width) < 4
+        if (
+            plain
+            or not input.is_cpu
+            or input.dtype != torch.float32
+            or torch.is_autocast_enabled("cpu")
+        ):
             return super().forward(input)
         rows, columns = ceil(height / 4), ceil(width / 4)
-        kernels = prepared(self.weight, _transformed)
+        kernels = self._kernels()
         output = input.new_empty(batch, rows, 4, columns, 4, self.out_channels)
         step = max(2 * channels // (rows * columns), 1)  # Pieces that stay in the cache.
         for maps, target in zip(
@@ -59,11 +65,18 @@ class WinogradConv2d(nn.Conv2d):
             target.copy_(found.view(4, 4, len(maps), rows, columns, -1).permute(2, 3, 0, 4, 1, 5))
         return output.view(batch, 4 * rows, 4 * columns, -1)[:, :height, :width].permute(0, 3, 1, 2)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy of the network does not copy the transformed kernels."""
+        return self.__dict__ | {"_transformed": None}
 
-def _transformed(weight: Tensor) -> Tensor:
-    """[out, in, 3, 3] -> [36, in, out]"""
-    kernels = FROM_KERNEL @ weight.permute(2, 3, 1, 0).reshape(9, -1)
-    return kernels.view(36, weight.shape[1], -1)
+    def _kernels(self) -> Tensor:
+        """[36, in, out]"""
+        weight = self.weight
+        stamp = weight.data_ptr(), weight._version
+        if self._transformed is None or self._transformed[0] != stamp:
+            kernels = FROM_KERNEL @ weight.permute(2, 3, 1, 0).reshape(9, -1)
+            self._transformed = stamp, kernels.view(36, self.in_channels, -1)
+        return self._transformed[1]
 
 
 def use_winograd(network: nn.Module) -> None:
