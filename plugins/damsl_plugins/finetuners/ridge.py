@@ -38,10 +38,12 @@ class Ridge(FineTuner):
             fit_ridge(torch.stack(copies, 1), labels, self.n_way, self.options.penalty, scored)
             for copies in zip(*views, strict=True)
         ]
+        features = [depth[scored] for depth in views[0]]
+        del views  # With many labels, joining the scores beside these would be the peak of memory.
         centres, weights, scores = zip(*fits, strict=True)
         self.centres, self.weights = torch.cat(centres, 1), torch.cat(weights)
         held_out = can_leave_out(labels)[scored, None].repeat(1, len(fits))
-        return Scores(torch.stack(scores, 1), [depth[scored] for depth in views[0]], held_out)
+        return Scores(torch.stack(scores, 1), features, held_out)
 
     def score(self, queries: Images) -> Scores:
         features, sizes = queries.features(), self.backbone.depth_sizes
