@@ -25,6 +25,7 @@ SWITCHED_OFF = {  # The arguments of `patch`.
     "the allocator settings": "'platform.libc_ver', lambda: ('', '')",
     "graph replay": "'damsl_plugins.finetuners.descent.Replayed', lambda step: step",
 }
+ON_A_CPU = ["Winograd", "oneDNN", "the patch convolution", "the allocator settings"]
 REPEATS = 2
 FROZEN = "[{backbone: {name: resnet18.tv_in1k, size: 128}, finetuner: prototype}]"
 IN_FLOAT32 = ["--set", "precision=float32"]
@@ -69,7 +70,7 @@ def main(folder: Path) -> None:
     large = ["damsl-v2", *untrained_paper(folder, 224)]
     frozen = ["fast", "--set", f"encoders={FROZEN}", "--set", "head=simpleshot"]
     on_a_gpu = torch.cuda.is_available()
-    of_tuning = [piece for piece in SWITCHED_OFF if (piece == "graph replay") == on_a_gpu]
+    of_tuning = ["graph replay"] if on_a_gpu else ON_A_CPU
     print_header("Seconds in float32", ["Piece", "Work", "With it", "Without", "Ratio"])
     compare("`damsl-v2` at 224 px", partial(episodes, [*large, "--episodes", 1]), of_tuning)
     compare("`damsl-v2` at 64 px", partial(episodes, [*small, "--episodes", 3]), of_tuning)

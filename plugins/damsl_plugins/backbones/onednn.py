@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
+from damsl_plugins.backbones.precision import runs_in_float32_on_cpu
+
 HAS_AVX512 = (
     torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
@@ -56,8 +58,7 @@ class _Product(torch.autograd.Function):
 
 
 def _gains(rows: Tensor) -> bool:
-    in_float32 = rows.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return HAS_AVX512 and rows.is_cpu and in_float32
+    return HAS_AVX512 and runs_in_float32_on_cpu(rows)
 
 
 def _linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

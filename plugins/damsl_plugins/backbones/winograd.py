@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from damsl_plugins.backbones.precision import runs_in_float32_on_cpu
+
 FROM_TILE = torch.tensor(
     [
         [4.0, 0, -5, 0, 1, 0],
@@ -42,12 +44,7 @@ class WinogradConv2d(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
         batch, channels, height, width = input.shape
         plain = torch.is_grad_enabled() or self.weight.requires_grad or min(height, width) < 4
-        if (
-            plain
-            or not input.is_cpu
-            or input.dtype != torch.float32
-            or torch.is_autocast_enabled("cpu")
-        ):
+        if plain or not runs_in_float32_on_cpu(input):
             return super().forward(input)
         rows, columns = ceil(height / 4), ceil(width / 4)
         kernels = self._kernels()
